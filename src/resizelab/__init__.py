@@ -1,0 +1,24 @@
+"""Learned resizing for vision models. Names load on first use, so thumbnails never import torch."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "Muller": "nn",
+    "Resized": "nn",
+    "blend_resize": "ops",
+    "muller_resize": "ops",
+}
+
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_EXPORTS})

@@ -1,0 +1,179 @@
+"""The one definition of every resize: a banded matrix for each axis, which all back ends read."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from .spec import MullerSpec, Size
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A linear map along one axis: `out[i] = sum over t of weights[i, t] * x[starts[i] + t]`.
+
+    Borders are folded into the weights, so every tap lies inside the `source` pixels.
+    """
+
+    starts: np.ndarray
+    weights: np.ndarray
+    source: int
+
+    @classmethod
+    def from_entries(cls, rows: np.ndarray, cols: np.ndarray, values: np.ndarray, shape: Size) -> "Band":
+        """Collect matrix entries, given as arrays that broadcast together; repeated ones add up."""
+        target, source = shape
+        rows, cols, values = np.broadcast_arrays(rows, cols, values)
+        used = values != 0
+        rows, cols, values = rows[used], cols[used], values[used]
+        starts = np.full(target, source, np.int64)
+        np.minimum.at(starts, rows, cols)
+        taps = int((cols - starts[rows]).max()) + 1
+        starts = np.minimum(starts, source - taps)
+        weights = np.bincount(rows * taps + cols - starts[rows], values, target * taps)
+        return cls(starts, weights.reshape(target, taps), source)
+
+    @property
+    def target(self) -> int:
+        return len(self.starts)
+
+    @property
+    def taps(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The source index of each weight."""
+        return self.starts[:, None] + np.arange(self.taps)
+
+    @cached_property
+    def transposed(self) -> "Band":
+        """The map that carries gradients back; it gathers too, so backward passes are deterministic."""
+        rows = np.arange(self.target)[:, None]
+        return Band.from_entries(self.columns, rows, self.weights, (self.source, self.target))
+
+    def __matmul__(self, first: "Band") -> "Band":
+        """The map that applies `first` and then this one."""
+        through = self.columns
+        values = self.weights[:, :, None] * first.weights[through]
+        rows = np.arange(self.target)[:, None, None]
+        return Band.from_entries(rows, first.columns[through], values, (self.target, first.source))
+
+    def dense(self) -> np.ndarray:
+        matrix = np.zeros((self.target, self.source))
+        np.put_along_axis(matrix, self.columns, self.weights, axis=1)
+        return matrix
+
+
+# A separable resize: the band down the rows, and the band across the columns.
+BandPair = tuple[Band, Band]
+
+
+def _normalised(cols: np.ndarray, values: np.ndarray, source: int) -> Band:
+    """Drop the taps outside the image and scale each output's weights to sum 1."""
+    values = np.where((cols >= 0) & (cols < source), values, 0.0)
+    values /= values.sum(axis=1, keepdims=True)
+    return Band.from_entries(np.arange(len(cols))[:, None], cols, values, (len(cols), source))
+
+
+def _triangle(distance: np.ndarray) -> np.ndarray:
+    return 1 - distance
+
+
+def _keys_cubic(distance: np.ndarray) -> np.ndarray:
+    near = (1.5 * distance - 2.5) * distance**2 + 1
+    far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2
+    return np.where(distance < 1, near, far)
+
+
+def _lanczos(lobes: int, distance: np.ndarray) -> np.ndarray:
+    return np.sinc(distance) * np.sinc(distance / lobes)
+
+
+_FILTERS: dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]] = {
+    "bilinear": (1, _triangle),
+    "bicubic": (2, _keys_cubic),
+    "lanczos3": (3, partial(_lanczos, 3)),
+    "lanczos5": (5, partial(_lanczos, 5)),
+}
+
+
+def _resize(source: int, target: int, base: str, antialias: bool = False) -> Band:
+    index = np.arange(target)[:, None]
+    if base == "nearest" or source == target:
+        return _normalised((2 * index + 1) * source // (2 * target), np.ones((target, 1)), source)
+    if base == "area":
+        # Lengths in units of 1 / target pixel are integers, so no sliver of a tap is left by rounding.
+        cols = index * source // target + np.arange(source // target + 2)
+        overlap = np.minimum((cols + 1) * target, (index + 1) * source)
+        overlap -= np.maximum(cols * target, index * source)
+        return _normalised(cols, np.maximum(overlap, 0), source)
+    radius, weigh = _FILTERS[base]
+    stretch = max(source / target, 1.0) if antialias else 1.0
+    centres = (index + 0.5) * source / target - 0.5
+    cols = np.floor(centres - radius * stretch).astype(np.int64) + np.arange(int(2 * radius * stretch) + 2)
+    distance = np.abs(cols - centres) / stretch
+    return _normalised(cols, np.where(distance < radius, weigh(distance), 0.0), source)
+
+
+def _average_pool(source: int, block: int) -> Band:
+    """TensorFlow's SAME placement: the smaller half of the padding goes first, and is not counted."""
+    target = math.ceil(source / block)
+    cols = np.arange(target * block).reshape(target, block) - (target * block - source) // 2
+    return _normalised(cols, np.ones(cols.shape), source)
+
+
+def _blur(source: int, spec: MullerSpec) -> Band:
+    offsets = np.arange(spec.kernel_size) - spec.kernel_size // 2
+    taps = np.exp(-0.5 * (offsets / spec.sigma) ** 2)
+    taps /= taps.sum()
+    rows = np.arange(source)[:, None]
+    cols = np.clip(rows + offsets, 0, source - 1)
+    values = taps if spec.padding == "edge" else taps * (cols == rows + offsets)
+    return Band.from_entries(rows, cols, values, (source, source))
+
+
+@lru_cache(maxsize=256)
+def _axis_levels(spec: MullerSpec, source: int, work: int, target: int, pooled: bool) -> tuple[Band, ...]:
+    if source != work:
+        area = _resize(source, work, "area")
+        return tuple(level @ area for level in _axis_levels(spec, work, work, target, pooled))
+    if pooled:
+        pool = _average_pool(source, source // target)
+        levels = [_resize(pool.target, target, spec.base, spec.antialias) @ pool]
+    else:
+        levels = [_resize(source, target, spec.base, spec.antialias)]
+    blur = _blur(source, spec)
+    for _ in range(spec.layers):
+        levels.append(levels[-1] @ blur)
+    return tuple(levels)
+
+
+def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
+    """For each level l = 0..layers: area resize to work_size, blur l times, base resize, as one pair."""
+    work = spec.work_size or source
+    pooled = spec.avg_pool and all(n // m > 1 for n, m in zip(work, spec.size, strict=True))
+    down, across = (_axis_levels(spec, source[a], work[a], spec.size[a], pooled) for a in (0, 1))
+    return tuple(zip(down, across, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _bilinear(source: int, target: int, align_corners: bool) -> Band:
+    if not align_corners:
+        return _resize(source, target, "bilinear")
+    span = max(target - 1, 1)
+    left, remainder = np.divmod(np.arange(target)[:, None] * (source - 1), span)
+    return _normalised(left + np.arange(2), np.hstack([span - remainder, remainder]), source)
+
+
+def bilinear_bands(source: Size, target: Size, align_corners: bool) -> BandPair:
+    """Bilinear resizing without antialiasing, as shape adaptors use it."""
+    return _bilinear(source[0], target[0], align_corners), _bilinear(source[1], target[1], align_corners)
+
+
+def band_macs(pair: BandPair) -> int:
+    """Multiply-accumulates for one channel: down the rows first, as the kernels do it."""
+    down, across = pair
+    return down.target * (down.taps * across.source + across.taps * across.target)

@@ -1,0 +1,151 @@
+"""The settings of a MULLER resizer, checked once, and the published presets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+Size = tuple[int, int]
+SizeLike = int | Sequence[int]
+
+BASES = ("bilinear", "bicubic", "lanczos3", "lanczos5", "nearest", "area")
+PADDINGS = ("edge", "zeros")
+MAX_SIDE = 32_768
+MAX_LAYERS = 64
+MAX_KERNEL_SIZE = 255
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def as_size(value: Any, name: str = "size") -> Size:
+    """Read one integer (a square) or a pair as (height, width)."""
+    sides = value if isinstance(value, tuple | list) else (value, value)
+    if len(sides) != 2 or not (_is_integer(sides[0]) and _is_integer(sides[1])):
+        raise TypeError(f"{name} must be an integer or a (height, width) pair of integers, got {value!r}.")
+    if not (1 <= sides[0] <= MAX_SIDE and 1 <= sides[1] <= MAX_SIDE):
+        raise ValueError(f"{name} must be from 1 to {MAX_SIDE} pixels a side, got {value!r}.")
+    return int(sides[0]), int(sides[1])
+
+
+@dataclass(frozen=True, init=False)
+class MullerSpec:
+    """Everything that defines a resizer except its learned values. docs/muller.md explains each field."""
+
+    size: Size
+    work_size: Size | None
+    layers: int
+    kernel_size: int
+    sigma: float
+    base: str
+    antialias: bool
+    avg_pool: bool
+    padding: str
+    value_range: tuple[float, float]
+
+    def __init__(
+        self,
+        size: SizeLike,
+        work_size: SizeLike | None = None,
+        layers: int = 2,
+        kernel_size: int = 5,
+        sigma: float = 1.0,
+        base: str = "bilinear",
+        antialias: bool = True,
+        avg_pool: bool = False,
+        padding: str = "edge",
+        value_range: Sequence[float] = (0.0, 1.0),
+    ) -> None:
+        if not (_is_integer(layers) and 0 <= layers <= MAX_LAYERS):
+            raise ValueError(f"layers must be an integer from 0 to {MAX_LAYERS}, got {layers!r}.")
+        if not (_is_integer(kernel_size) and 1 <= kernel_size <= MAX_KERNEL_SIZE and kernel_size % 2):
+            raise ValueError(
+                f"kernel_size must be an odd integer from 1 to {MAX_KERNEL_SIZE}, got {kernel_size!r}."
+            )
+        if not (_is_finite(sigma) and sigma > 0):
+            raise ValueError(f"sigma must be a number above 0, got {sigma!r}.")
+        for name, choice, choices in (("base", base, BASES), ("padding", padding, PADDINGS)):
+            if choice not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}; got {choice!r}.")
+        for name, flag in (("antialias", antialias), ("avg_pool", avg_pool)):
+            if not isinstance(flag, bool):
+                raise TypeError(f"{name} must be True or False, got {flag!r}.")
+        is_pair = isinstance(value_range, tuple | list) and len(value_range) == 2
+        if not (is_pair and all(map(_is_finite, value_range)) and value_range[0] < value_range[1]):
+            raise ValueError(
+                f"value_range must be (low, high) with low < high, such as (0, 1); got {value_range!r}."
+            )
+        vars(self).update(
+            size=as_size(size),
+            work_size=None if work_size is None else as_size(work_size, "work_size"),
+            layers=int(layers),
+            kernel_size=int(kernel_size),
+            sigma=float(sigma),
+            base=base,
+            antialias=antialias,
+            avg_pool=avg_pool,
+            padding=padding,
+            value_range=(float(value_range[0]), float(value_range[1])),
+        )
+
+    def settings(self) -> tuple:
+        """The constructor's arguments, in order."""
+        return (
+            self.size,
+            self.work_size,
+            self.layers,
+            self.kernel_size,
+            self.sigma,
+            self.base,
+            self.antialias,
+            self.avg_pool,
+            self.padding,
+            self.value_range,
+        )
+
+    def units(self, is_bytes: bool) -> tuple[float, float]:
+        """The (centre, radius) of pixel values: `(pixel - centre) / radius` spans [-1, 1]."""
+        low, high = (0.0, 255.0) if is_bytes else self.value_range
+        return (low + high) / 2, (high - low) / 2
+
+
+def check_params(params: Any, layers: int) -> np.ndarray:
+    """Return a float32 (layers, 2) copy of `params`; None gives zeros, which is the base resize."""
+    if params is None:
+        return np.zeros((layers, 2), np.float32)
+    advice = f"params must be {layers} pairs of finite numbers, one (alpha, beta) for each layer"
+    try:
+        values = np.array(params, np.float32)
+    except (TypeError, ValueError):
+        raise ValueError(f"{advice}; got {params!r}.") from None
+    if values.shape != (layers, 2) and (layers or values.size):
+        raise ValueError(f"{advice}; got shape {values.shape}. Change params or layers.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{advice}; got {values.tolist()}.")
+    return values.reshape(layers, 2)
+
+
+# Tu, Milanfar and Talebi (ICCV 2023): ImageNet, 512 to 224, from area-resized and from aliased input.
+PRESETS = {
+    "efficientnet_b0": ((1.715, 0.088), (-8.41, 0.001)),
+    "mobilenetv2": ((1.480, 0.174), (-5.25, -0.058)),
+    "resnet50": ((1.892, -0.014), (-11.295, 0.003)),
+    "efficientnet_b0_aliased": ((1.632, -0.014), (-7.265, 0.026)),
+    "mobilenetv2_aliased": ((1.792, 0.269), (-7.514, -0.077)),
+    "resnet50_aliased": ((1.687, -0.039), (-12.637, 0.015)),
+}
+
+
+def preset(name: str) -> tuple[MullerSpec, np.ndarray]:
+    """The paper's settings, and the values it learned with the named backbone."""
+    if name not in PRESETS:
+        raise ValueError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
+    return MullerSpec(224, work_size=512, antialias=False, padding="zeros"), check_params(PRESETS[name], 2)

@@ -1,0 +1,6 @@
+"""Modules that hold settings and learned values; the functions in `ops` do the work."""
+
+from .muller import Muller
+from .resized import Resized
+
+__all__ = ["Muller", "Resized"]

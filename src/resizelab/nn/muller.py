@@ -1,0 +1,68 @@
+"""The MULLER resizer as a module."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from .._core.bands import band_macs, muller_bands
+from .._core.spec import MullerSpec, SizeLike, as_size, check_params, preset
+from ..ops.muller import apply_muller
+
+
+class Muller(nn.Module):
+    """A learned resize to `size`, which is (height, width) or one integer for a square.
+
+    It takes (N, C, H, W), (C, H, W), or a list of (C, H, W) images of any sizes, which gives one batch.
+    Float pixels span `value_range`; uint8 pixels span 0..255 and come out as float32 in `value_range`.
+    `params` is (layers, 2): alpha and beta, finest layer first. At zero, the default, the module is its base
+    resizer. docs/muller.md explains each setting.
+
+    >>> Muller(224)(torch.rand(2, 3, 375, 500)).shape
+    torch.Size([2, 3, 224, 224])
+    """
+
+    def __init__(
+        self,
+        size: SizeLike,
+        work_size: SizeLike | None = None,
+        layers: int = 2,
+        kernel_size: int = 5,
+        sigma: float = 1.0,
+        base: str = "bilinear",
+        antialias: bool = True,
+        avg_pool: bool = False,
+        padding: str = "edge",
+        value_range: Sequence[float] = (0, 1),
+        params: Any = None,
+    ) -> None:
+        super().__init__()
+        self.spec = MullerSpec(
+            size, work_size, layers, kernel_size, sigma, base, antialias, avg_pool, padding, value_range
+        )
+        values = check_params(params.tolist() if isinstance(params, Tensor) else params, layers)
+        self.params = nn.Parameter(torch.tensor(values), requires_grad=layers > 0)
+
+    @classmethod
+    def from_spec(cls, spec: MullerSpec, params: Any = None) -> Self:
+        return cls(**asdict(spec), params=params)
+
+    @classmethod
+    def preset(cls, name: str, **settings: Any) -> Self:
+        """The paper's resizer for a backbone, such as "resnet50"; `settings` replace the paper's."""
+        spec, params = preset(name)
+        return cls(**asdict(spec) | settings, params=params)
+
+    def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor:
+        return apply_muller(images, self.params, self.spec)
+
+    def macs(self, input_size: SizeLike, channels: int = 3) -> int:
+        """Multiply-accumulates for one image, counted from the taps."""
+        pairs = muller_bands(self.spec, as_size(input_size, "input_size"))
+        height, width = self.spec.size
+        return channels * (sum(map(band_macs, pairs)) + self.spec.layers * height * width)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in asdict(self.spec).items())

@@ -1,0 +1,6 @@
+"""The differentiable resizing functions, and the choice of back end for each call."""
+
+from .blend import blend_resize
+from .muller import muller_resize
+
+__all__ = ["blend_resize", "muller_resize"]
