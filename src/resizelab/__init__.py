@@ -7,7 +7,10 @@ _EXPORTS = {
     "Muller": "nn",
     "Resized": "nn",
     "blend_resize": "ops",
+    "load": "io",
+    "make_thumbnail": "thumbnail",
     "muller_resize": "ops",
+    "save": "io",
 }
 
 __all__ = list(_EXPORTS)

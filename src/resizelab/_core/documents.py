@@ -1,0 +1,63 @@
+"""The JSON files that resizelab stores. Each names its format and that format's version."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+CONFIG_NAME = "config.json"
+RESIZER_NAME = "resizer.json"
+WEIGHTS_NAME = "model.safetensors"
+
+_VERSIONS = {"resizer": 1, "model": 1}  # the version written, and the newest one read
+_MAX_BYTES = 64 * 2**20  # a million class names fit
+
+
+def format_document(kind: str, fields: dict[str, Any]) -> str:
+    """Return a "resizer" or "model" document as JSON text, one field a line."""
+    document = {"format": f"resizelab.{kind}", "format_version": _VERSIONS[kind], **fields}
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def read_document(path: Path, kind: str) -> dict[str, Any]:
+    """Return the fields of a "resizer" or "model" document, after checking its header."""
+    foreign = f"{path} is not a resizelab {kind} file"
+    fix = "Pass what resizelab.save or resizelab fit wrote"
+    if path.stat().st_size > _MAX_BYTES:
+        raise ValueError(f"{foreign}: it is larger than {_MAX_BYTES >> 20} MiB. {fix}.")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{foreign}, or is damaged: it is not valid JSON ({error}). {fix}, or restore it."
+        ) from None
+    found = document.pop("format", None) if isinstance(document, dict) else None
+    if found != f"resizelab.{kind}":
+        raise ValueError(f"{foreign}: its \"format\" is {found!r}, not 'resizelab.{kind}'. {fix}.")
+    version = document.pop("format_version", None)
+    if type(version) is not int or version < 1:
+        raise damaged(path, f'its "format_version" is {version!r}, not a whole number from 1 up')
+    if version > _VERSIONS[kind]:
+        raise ValueError(
+            f"{path} has format version {version}, and this release reads up to version "
+            f"{_VERSIONS[kind]}. Upgrade resizelab."
+        )
+    return dict(document)
+
+
+def read_config(folder: str | Path) -> dict[str, Any]:
+    """Return the fields of a saved model's or a run's config.json."""
+    folder = Path(folder)
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} does not exist. Pass a saved model's or a run's folder.")
+    if not (folder / CONFIG_NAME).is_file():
+        raise FileNotFoundError(
+            f"{folder} is not a saved model or a finished run: there is no {CONFIG_NAME} in it. "
+            "Pass the folder that resizelab.save or resizelab fit wrote."
+        )
+    return read_document(folder / CONFIG_NAME, "model")
+
+
+def damaged(path: Path, cause: str) -> ValueError:
+    """The error for a stored file whose content is wrong."""
+    return ValueError(f"{path} is damaged: {cause.rstrip('.')}. Restore it or save it again.")

@@ -1,0 +1,107 @@
+"""Read what `save` wrote. Nothing is unpickled or downloaded."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from .._core.documents import CONFIG_NAME, RESIZER_NAME, WEIGHTS_NAME, damaged, read_config
+from .._core.resizer_file import read_resizer
+from ..models.recipe import build_recipe
+from ..nn import Muller, Resized
+from .destination import MODEL_FIELDS
+
+
+def load(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> nn.Module:
+    """Load a resizer file as a `Muller`, or a model's or run's folder as the model, in eval mode.
+
+    A network that cannot be built from a name needs `backbone`: a new instance of it, which
+    receives the stored weights.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist. Pass a resizer file or a model's folder.")
+    if path.is_dir():
+        return _load_model(path, backbone).eval()
+    if path.name in (CONFIG_NAME, WEIGHTS_NAME) and path.with_name(WEIGHTS_NAME).exists():
+        raise ValueError(f"{path} is one part of a model. Pass its folder, {path.parent}.")
+    if backbone is not None:
+        raise ValueError(f"{path} is a file, and backbone= goes with a model's folder.")
+    return Muller.from_spec(*read_resizer(path)).eval()
+
+
+def _load_model(folder: Path, backbone: nn.Module | None) -> nn.Module:
+    config = read_config(folder)
+    if missing := MODEL_FIELDS - config.keys():
+        raise damaged(folder / CONFIG_NAME, f"{min(missing)!r} is missing")
+    weights = _read_weights(folder, config["weights_crc32"])
+    if backbone is None:
+        backbone = _build(folder, config["backbone"])
+    _check_fit(backbone, weights, folder)
+    model = backbone if config["resized"] is None else _wrap(backbone, config["resized"], folder)
+    _fill(backbone, weights)
+    return model
+
+
+def _wrap(backbone: nn.Module, settings: Any, folder: Path) -> Resized:
+    resizer = Muller.from_spec(*read_resizer(_part(folder, RESIZER_NAME)))
+    try:
+        mean, std, quantize, dtype = (settings[key] for key in ("mean", "std", "quantize", "dtype"))
+        if not (isinstance(mean, list) and isinstance(std, list) and isinstance(quantize, bool)):
+            raise TypeError("mean and std must be lists, and quantize true or false")
+        return Resized(backbone, resizer, mean=mean, std=std, quantize=quantize).to(getattr(torch, dtype))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise damaged(folder / CONFIG_NAME, f"'resized' is wrong or incomplete ({error})") from None
+
+
+def _part(folder: Path, name: str) -> Path:
+    if not (folder / name).is_file():
+        raise FileNotFoundError(f"{folder} is incomplete: {name} is missing. Copy the whole folder.")
+    return folder / name
+
+
+def _read_weights(folder: Path, crc32: Any) -> dict[str, Tensor]:
+    path = _part(folder, WEIGHTS_NAME)
+    content = path.read_bytes()
+    if zlib.crc32(content) != crc32:
+        raise damaged(path, f"its checksum is not the one in {CONFIG_NAME}, so it is cut short or altered")
+    return safetensors.torch.load(content)
+
+
+def _build(folder: Path, recipe: Any) -> nn.Module:
+    by_hand = f"Build the network yourself and call load({str(folder)!r}, backbone=network)."
+    if recipe is None:
+        raise ValueError(f"{folder} holds a network that cannot be built from a name. {by_hand}")
+    try:
+        return build_recipe(recipe)
+    except Exception as error:  # stored arguments can fail anywhere in a constructor
+        raise ValueError(
+            f"Cannot build the backbone that {folder / CONFIG_NAME} describes: "
+            f"{str(error).rstrip('.')}. Restore the file, or upgrade timm. Or: {by_hand}"
+        ) from error
+
+
+def _check_fit(backbone: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:
+    slots = backbone.state_dict()
+    for key in sorted(slots.keys() | weights.keys()):
+        stored, wanted = (tuple(t[key].shape) if key in t else "absent" for t in (weights, slots))
+        if stored != wanted:
+            raise ValueError(
+                f"The weights in {folder} do not fit this {type(backbone).__name__}: {key!r} is "
+                f"{stored} in the file and {wanted} in the network. "
+                "Build it with the settings it was saved with."
+            )
+
+
+def _fill(backbone: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Copy the weights in, keeping their stored precision."""
+    precisions = {value.dtype for value in weights.values() if value.is_floating_point()}
+    if len(precisions) == 1:
+        backbone.to(*precisions)  # reaches derived buffers too, which are not stored
+    for key, slot in backbone.state_dict(keep_vars=True).items():
+        slot.data = slot.data.to(weights[key].dtype)
+    backbone.load_state_dict(weights)

@@ -1,0 +1,130 @@
+"""Write a resizer as one JSON file, or a model as a folder."""
+
+import os
+import warnings
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import nn
+
+from .._core.documents import CONFIG_NAME, RESIZER_NAME, WEIGHTS_NAME, format_document
+from .._core.files import atomic_file, atomic_folder
+from .._core.resizer_file import format_resizer
+from ..models.compare import first_difference
+from ..models.recipe import Recipe, build_recipe, guess_recipes
+from ..nn import Muller, Resized
+from .destination import (
+    MODEL_FIELDS,
+    MODEL_FILES,
+    check_model_destination,
+    check_resizer_destination,
+)
+
+
+def save(
+    obj: nn.Module,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    config: Mapping[str, Any] | None = None,
+    files: Mapping[str, str | bytes] | None = None,
+) -> None:
+    """Save a `Muller` as a JSON file, or a `Resized` or bare model as a folder, atomically.
+
+    An earlier save of the same kind is replaced; a run or any other file only with `overwrite`.
+    A model's folder also takes `config`, more fields for config.json (see `read_config`), and
+    `files`, more files by name. Those make it a run.
+    """
+    if not isinstance(obj, nn.Module):
+        raise TypeError(
+            "save takes a Muller, a Resized or another torch module, then the path; "
+            f"got {type(obj).__name__} first."
+        )
+    obj, path = _uncompiled(obj), Path(path)
+    if not isinstance(obj, Muller):
+        _save_model(obj, path, overwrite, config or {}, files or {})
+        return
+    if config or files:
+        raise ValueError("A resizer is one file: config and files go with a model's folder.")
+    check_resizer_destination(path, overwrite)
+    text = _resizer_text(obj)
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def _save_model(
+    model: nn.Module,
+    folder: Path,
+    overwrite: bool,
+    config: Mapping[str, Any],
+    files: Mapping[str, str | bytes],
+) -> None:
+    check_model_destination(folder, overwrite)
+    taken = (config.keys() & {"format", "format_version", *MODEL_FIELDS}) | (files.keys() & MODEL_FILES)
+    if taken:
+        raise ValueError(f"save writes {min(taken)!r} itself. Choose another name.")
+
+    contents = dict(files)
+    backbone, resized = model, None
+    if type(model) is Resized:
+        backbone = _uncompiled(model.backbone)
+        contents[RESIZER_NAME] = _resizer_text(_uncompiled(model.resizer))
+        resized = {
+            "mean": model.mean,
+            "std": model.std,
+            "quantize": model.quantize,
+            "dtype": str(model.resizer.params.dtype).removeprefix("torch."),
+        }
+    # Copies, since safetensors refuses tied and channels-last tensors.
+    weights = safetensors.torch.save(
+        {key: value.cpu().contiguous().clone() for key, value in backbone.state_dict().items()}
+    )
+    shapes = None
+    fields = {
+        "backbone": _find_recipe(backbone, shapes, folder),
+        "shapes": shapes,
+        "resized": resized,
+        "weights_crc32": zlib.crc32(weights),
+    }
+    contents[WEIGHTS_NAME] = weights
+    contents[CONFIG_NAME] = format_document("model", {**fields, **config})
+    with atomic_folder(folder) as temporary:
+        for name, content in contents.items():
+            (temporary / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _find_recipe(backbone: nn.Module, shapes: Any, folder: Path) -> Recipe | None:
+    """Return a recipe that was seen to build `backbone` again, or warn and return None."""
+    reason = "it is not a network that resizelab builds by name"
+    for recipe in guess_recipes(backbone):
+        try:
+            rebuilt = build_recipe(recipe)
+        except Exception as error:  # a wrong guess can fail anywhere in a constructor
+            reason = f"{recipe['name']} does not build with its settings ({error})"
+            continue
+        difference = first_difference(backbone, rebuilt)
+        if difference is None:
+            return recipe
+        reason = f"it differs from {recipe['name']}: {difference}"
+    warnings.warn(
+        f"Only the weights of this {type(backbone).__name__} can be saved, because {reason}. "
+        f"To load it, build it and call load({str(folder)!r}, backbone=network).",
+        stacklevel=4,
+    )
+    return None
+
+
+def _resizer_text(resizer: nn.Module) -> str:
+    if type(resizer) is not Muller:
+        raise TypeError(
+            f"resizer.json holds a Muller, not a {type(resizer).__name__}. "
+            "Use a Muller, or store this module's state_dict yourself."
+        )
+    return format_resizer(resizer.spec, resizer.params.detach().float().cpu().numpy())
+
+
+def _uncompiled(module: nn.Module) -> nn.Module:
+    return getattr(module, "_orig_mod", module)
