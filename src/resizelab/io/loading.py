@@ -14,6 +14,7 @@ from .._core.resizer_file import read_resizer
 from ..models.recipe import build_recipe
 from ..nn import Muller, Resized
 from .destination import MODEL_FIELDS
+from .shapes import apply_shapes
 
 
 def load(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> nn.Module:
@@ -41,6 +42,13 @@ def _load_model(folder: Path, backbone: nn.Module | None) -> nn.Module:
     weights = _read_weights(folder, config["weights_crc32"])
     if backbone is None:
         backbone = _build(folder, config["backbone"])
+    try:
+        backbone = apply_shapes(backbone, config["shapes"] or {})
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot give this {type(backbone).__name__} the shapes in {folder / CONFIG_NAME}: "
+            f"{str(error).rstrip('.')}."
+        ) from error
     _check_fit(backbone, weights, folder)
     model = backbone if config["resized"] is None else _wrap(backbone, config["resized"], folder)
     _fill(backbone, weights)
@@ -104,4 +112,6 @@ def _fill(backbone: nn.Module, weights: dict[str, Tensor]) -> None:
         backbone.to(*precisions)  # reaches derived buffers too, which are not stored
     for key, slot in backbone.state_dict(keep_vars=True).items():
         slot.data = slot.data.to(weights[key].dtype)
-    backbone.load_state_dict(weights)
+    state = backbone.state_dict()  # carries the layers' version numbers, which some networks require
+    state.update(weights)
+    backbone.load_state_dict(state)

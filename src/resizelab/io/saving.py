@@ -22,6 +22,7 @@ from .destination import (
     check_model_destination,
     check_resizer_destination,
 )
+from .shapes import Shapes, apply_shapes, record_shapes
 
 
 def save(
@@ -82,7 +83,7 @@ def _save_model(
     weights = safetensors.torch.save(
         {key: value.cpu().contiguous().clone() for key, value in backbone.state_dict().items()}
     )
-    shapes = None
+    shapes = record_shapes(backbone)
     fields = {
         "backbone": _find_recipe(backbone, shapes, folder),
         "shapes": shapes,
@@ -96,12 +97,12 @@ def _save_model(
             (temporary / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def _find_recipe(backbone: nn.Module, shapes: Any, folder: Path) -> Recipe | None:
+def _find_recipe(backbone: nn.Module, shapes: Shapes, folder: Path) -> Recipe | None:
     """Return a recipe that was seen to build `backbone` again, or warn and return None."""
     reason = "it is not a network that resizelab builds by name"
     for recipe in guess_recipes(backbone):
         try:
-            rebuilt = build_recipe(recipe)
+            rebuilt = apply_shapes(build_recipe(recipe), shapes)
         except Exception as error:  # a wrong guess can fail anywhere in a constructor
             reason = f"{recipe['name']} does not build with its settings ({error})"
             continue

@@ -8,6 +8,7 @@ import torchvision
 from torch import nn
 
 from .._core.spec import Size, SizeLike, as_size
+from .paper import PAPER_NETWORKS, build_paper_network
 
 TORCHVISION_PREFIX = "torchvision:"
 _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
@@ -23,16 +24,20 @@ def build_backbone(
 ) -> nn.Module:
     """Build a classifier with `num_classes` outputs (None keeps the network's own number).
 
-    `name` is a timm name (`resnet18.a1_in1k`, `hf-hub:owner/model`) or a torchvision one
-    (`torchvision:resnet18`). `image_size` is the (height, width) the network will be given; only
-    networks built for one input size, such as most transformers, use it. Other keywords go to the
-    network's constructor.
+    `name` is timm's (`resnet18.a1_in1k`, `hf-hub:owner/model`), torchvision's (`torchvision:resnet18`) or
+    one of the Shape Adaptor paper's (`paper_vgg16`). `image_size` is the (height, width) the network will
+    be given; only networks built for one input size, such as most transformers, use it. Other keywords go
+    to the network's constructor.
     """
     if not name.startswith(_TIMM_SOURCES):
         check_registered(name)
     size = None if image_size is None else as_size(image_size, "image_size")
     if num_classes is not None:
         kwargs["num_classes"] = num_classes
+    if name in PAPER_NETWORKS:
+        if pretrained:
+            raise ValueError(f"{name} has no pretrained weights. Train it from scratch.")
+        return build_paper_network(name, image_size=size or 224, **kwargs)
     if name.startswith(TORCHVISION_PREFIX):
         return _build_torchvision(name.removeprefix(TORCHVISION_PREFIX), pretrained, size, kwargs)
     return _build_timm(name, pretrained, size, kwargs)
@@ -47,7 +52,7 @@ def check_registered(name: str) -> None:
         near = [known for known in timm.list_pretrained() if known.startswith(f"{architecture}.")]
         near = difflib.get_close_matches(name, near or [architecture], n=3, cutoff=0)
     else:
-        known = [*timm.list_models(), *(TORCHVISION_PREFIX + n for n in torchvision_names())]
+        known = [*timm.list_models(), *PAPER_NETWORKS, *(TORCHVISION_PREFIX + n for n in torchvision_names())]
         near = difflib.get_close_matches(architecture.lower(), known, n=3)
     hint = f"Did you mean {', '.join(near)}? " if near else ""
     raise ValueError(f"Unknown model {name!r}. {hint}timm.list_models() gives timm's names.")
@@ -58,7 +63,7 @@ def is_registered(name: str) -> bool:
     if name.startswith(TORCHVISION_PREFIX):
         return name.removeprefix(TORCHVISION_PREFIX) in torchvision_names()
     if "." not in name:
-        return bool(timm.is_model(name))
+        return name in PAPER_NETWORKS or timm.is_model(name)
     try:
         return not name.endswith(".") and timm.get_pretrained_cfg(name) is not None
     except RuntimeError:  # a known architecture with an unknown tag

@@ -17,6 +17,7 @@ from .build import (
     is_registered,
     torchvision_names,
 )
+from .paper import PaperNetwork
 
 Recipe = dict[str, Any]
 
@@ -38,6 +39,9 @@ def build_recipe(recipe: Recipe) -> nn.Module:
 
 def guess_recipes(model: nn.Module) -> Iterator[Recipe]:
     """Yield recipes that may give `model`, likeliest first. The caller builds and compares them."""
+    if isinstance(model, PaperNetwork):
+        yield model.recipe
+        return
     if hasattr(model, "pretrained_cfg"):
         guesses = _timm_guesses(model)
     elif type(model).__module__.startswith("torchvision.models."):

@@ -5,11 +5,12 @@ import io
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
+_WHITE_IS_ZERO = 0
 _GREY_MODES = ("1", "L", "LA")
 _STRAIGHT_ALPHA = {"La": "LA", "RGBa": "RGBA"}
 _PACKED_GREY_STEP = {"L;2": 85, "L;4": 17}  # by Pillow's raw mode
@@ -17,16 +18,16 @@ _PACKED_GREY_STEP = {"L;2": 85, "L;4": 17}  # by Pillow's raw mode
 
 def to_srgb(image: Image.Image) -> Image.Image:
     """Return an RGB image, which is `image` itself when there is nothing to convert."""
-    key_step = _colour_key_step(image)
+    key = _rescaled_colour_key(image)
     image.load()
     profile = image.info.get("icc_profile")
     if image.mode[0] in "IF":
         image = _to_8_bit_grey(image)
     elif image.mode in _STRAIGHT_ALPHA:
         image = image.convert(_STRAIGHT_ALPHA[image.mode])
-    elif key_step > 1:
+    elif key is not None:
         image = image.copy()
-        image.info["transparency"] *= key_step
+        image.info["transparency"] = key
 
     alpha = None
     is_grey = image.mode in _GREY_MODES
@@ -46,19 +47,26 @@ def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _colour_key_step(image: Image.Image) -> int:
-    """Pillow stretches 2- and 4-bit grey PNGs to 0..255, but not their transparent value."""
+def _rescaled_colour_key(image: Image.Image) -> int | tuple[int, ...] | None:
+    """Pillow brings 2-, 4- and 48-bit PNG pixels to 8 bits a channel, but not their transparent value."""
     tiles = getattr(image, "tile", None)  # emptied by loading
-    if image.format == "PNG" and tiles and "transparency" in image.info:
-        return _PACKED_GREY_STEP.get(tiles[0].args, 1)
-    return 1
+    if image.format != "PNG" or not tiles or "transparency" not in image.info:
+        return None
+    key, raw_mode = image.info["transparency"], tiles[0].args
+    if raw_mode == "RGB;16B":
+        return tuple(value >> 8 for value in key)
+    return key * _PACKED_GREY_STEP[raw_mode] if raw_mode in _PACKED_GREY_STEP else None
 
 
 def _to_8_bit_grey(image: Image.Image) -> Image.Image:
     """Scale deep grey values, which `Image.convert` would clip."""
     values = np.asarray(image)
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        scaled = (values.astype(np.uint32) + 128) // 257
+        tiff_tags = getattr(image, "tag_v2", {})
+        white = 2 ** tiff_tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+        scaled = (values.astype(np.uint32) * 255 + white // 2) // white
+        if tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+            scaled = 255 - scaled
     elif image.mode == "F" and values.min() >= 0 and values.max() <= 1:
         scaled = np.rint(values * 255)
     else:

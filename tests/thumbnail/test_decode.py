@@ -1,0 +1,230 @@
+import io
+import json
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image, ImageCms
+
+from resizelab.thumbnail.decode import MAX_PIXELS, ImageError, load_image
+
+# How a camera stores an upright picture under each EXIF orientation.
+STORED_AS = {
+    0: lambda a: a,
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+def encoded(image, image_format, **options):
+    content = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(
+        content, image_format, **options
+    )
+    return content.getvalue()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+def png(width, height, depth, colour_type, rows, key=None):
+    chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))]
+    chunks += [(b"tRNS", key)] if key else []
+    chunks += [(b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+        for name, data in chunks
+    )
+
+
+def test_public_test_images_match_their_recorded_colours(shared):
+    for name, want in json.loads((shared / "images/expected.json").read_bytes()).items():
+        if want["mean_rgb"] is None:
+            continue
+        got = load_image(shared / "images" / name)
+        assert got.shape == (want["height"], want["width"], 3), name
+        np.testing.assert_allclose(got.mean((0, 1)), want["mean_rgb"], atol=3, err_msg=name)
+        if want["quadrant_mean_rgb"]:
+            y, x = want["height"] // 2, want["width"] // 2
+            means = [part.mean((0, 1)) for part in (got[:y, :x], got[:y, x:], got[y:, :x], got[y:, x:])]
+            np.testing.assert_allclose(means, want["quadrant_mean_rgb"], atol=3, err_msg=name)
+
+
+def test_every_kind_of_source_gives_the_same_writable_pixels(picture, tmp_path):
+    path = tmp_path / "png data.jpg"
+    path.write_bytes(encoded(picture, "png"))
+    with Image.open(path) as opened:
+        for source in (path, str(path), path.read_bytes(), opened, picture, np.asfortranarray(picture)):
+            got = load_image(source)
+            np.testing.assert_array_equal(got, picture)
+            assert got.flags.c_contiguous and got.flags.writeable
+
+
+@pytest.mark.parametrize("orientation", STORED_AS)
+@pytest.mark.parametrize("image_format", ["jpeg", "png", "webp", "tiff", "avif"])
+def test_orientation_is_applied_once(picture, image_format, orientation):
+    options = {"quality": 100, "subsampling": "4:4:4", "lossless": True} if image_format != "tiff" else {}
+    content = encoded(STORED_AS[orientation](picture), image_format, exif=exif(orientation), **options)
+    opened = Image.open(io.BytesIO(content))
+    for source in (content, opened, opened):
+        np.testing.assert_allclose(load_image(source).astype(int), picture, atol=4)
+
+
+def test_heic_rotation_is_applied_once(picture):
+    content = io.BytesIO()
+    stored = pillow_heif.from_pillow(Image.fromarray(np.rot90(picture)))
+    stored.save(content, quality=-1, chroma=444, exif=exif(6).tobytes())
+    np.testing.assert_allclose(load_image(content.getvalue()).astype(int), picture, atol=4)
+
+
+def test_unreadable_exif_leaves_the_pixels_unturned(picture):
+    np.testing.assert_array_equal(load_image(encoded(picture, "png", exif=b"Exif\0\0not TIFF")), picture)
+
+
+@pytest.mark.parametrize("image_format", ["png", "tiff", "ppm"])
+def test_16_bit_grey_is_scaled_not_clipped(image_format):
+    content = encoded(np.array([[0, 4660, 65535]], np.uint16), image_format)
+    assert load_image(content).tolist() == [[[0] * 3, [18] * 3, [255] * 3]]
+
+
+def test_deep_tiff_tags_say_which_value_is_white():
+    content = encoded(np.array([[0xF0FF, 0]], np.uint16), "tiff")
+
+    def with_tag(tag, old, new):
+        return content.replace(*(struct.pack("<HHII", tag, 3, 1, value) for value in (old, new)))
+
+    assert load_image(with_tag(258, 16, 12))[0, :, 0].tolist() == [255, 0]  # 12 bits: FFF and 000
+    assert load_image(with_tag(262, 1, 0))[0, :, 0].tolist() == [15, 255]  # white is zero
+
+
+def test_float_grey_needs_a_known_range():
+    assert load_image(encoded(np.float32([[0, 0.2, 1]]), "tiff"))[0, :, 0].tolist() == [0, 51, 255]
+    with pytest.raises(ImageError, match=r"0\.0 to 900\.0"):
+        load_image(encoded(np.float32([[0, 900]]), "tiff"))
+
+
+def palette_image():
+    image = Image.fromarray(np.uint8([[0, 1]]))
+    image.putpalette([0, 0, 0, 85, 85, 85])
+    return image
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        np.uint8([[[0, 0, 0, 0], [85, 85, 85, 255]]]),
+        encoded(np.uint8([[[0, 0], [85, 255]]]), "png"),
+        encoded(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 170]]]), "png"),
+        encoded(np.uint8([[[0, 0, 0], [85, 85, 85]]]), "png", transparency=(0, 0, 0)),
+        encoded(np.uint16([[1000, 85 * 257]]), "png", transparency=1000),
+        encoded(palette_image(), "png", transparency=0),
+        encoded(palette_image(), "gif", transparency=0),
+        png(2, 1, 4, 0, b"\0\x25", key=b"\0\x02"),
+        png(2, 1, 16, 2, b"\0" + b"\x12\x34" * 3 + b"\x55\x55" * 3, key=b"\x12\x34" * 3),
+    ],
+    ids=["array", "grey", "partial", "key", "16-bit key", "palette", "gif", "4-bit key", "48-bit key"],
+)
+def test_transparency_is_flattened_on_white(source):
+    assert load_image(source).tolist() == [[[255] * 3, [85] * 3]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "value", "image_format", "want"),
+    [
+        ("CMYK", (0, 255, 255, 0), "jpeg", (255, 0, 0)),
+        ("CMYK", (0, 0, 0, 55), "tiff", (200, 200, 200)),
+        ("L", 70, "jpeg", (70, 70, 70)),
+        ("1", 1, "bmp", (255, 255, 255)),
+    ],
+)
+def test_other_colour_modes_give_rgb(mode, value, image_format, want):
+    got = load_image(encoded(Image.new(mode, (8, 8), value), image_format))
+    np.testing.assert_allclose(got.astype(int), np.broadcast_to(want, (8, 8, 3)), atol=1)
+
+
+def test_colour_profile_is_converted_to_srgb(picture):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    red_is_green = srgb.replace(b"rXYZ", b"----").replace(b"gXYZ", b"rXYZ").replace(b"----", b"gXYZ")
+    got = load_image(encoded(picture, "png", icc_profile=red_is_green))
+    np.testing.assert_allclose(got.astype(int), picture[..., [1, 0, 2]], atol=1)
+    for harmless in (srgb, b"not a profile"):
+        np.testing.assert_array_equal(load_image(encoded(picture, "png", icc_profile=harmless)), picture)
+
+
+@pytest.mark.parametrize("image_format", ["gif", "webp", "tiff", "mpo", "png"])
+def test_the_first_frame_is_used(image_format):
+    first, second = (Image.new("RGB", (16, 16), (level,) * 3) for level in (40, 220))
+    got = load_image(encoded(first, image_format, save_all=True, append_images=[second]))
+    assert got.mean() == pytest.approx(40, abs=2)
+
+
+@pytest.mark.parametrize("image_format", ["jpeg", "png", "webp", "gif", "bmp", "tiff", "avif"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.6])
+def test_a_cut_file_is_an_error_that_names_it(picture, tmp_path, image_format, kept):
+    content = encoded(picture, image_format)
+    (tmp_path / "cut.img").write_bytes(content[: int(len(content) * kept)])
+    with pytest.raises(ImageError, match=r"cut\.img"):
+        load_image(tmp_path / "cut.img")
+
+
+def test_the_pixel_limit_is_checked_from_the_header():
+    with pytest.raises(ImageError, match=f"20000 x 20000 .* {MAX_PIXELS:,}"):
+        load_image(png(20_000, 20_000, 8, 2, b""))
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_own_lower_limit_does_not_refuse_a_photo(picture, monkeypatch):
+    content = encoded(picture, "jpeg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert load_image(content).shape == picture.shape
+
+
+@pytest.mark.parametrize(
+    ("orientation", "work_size", "shape"),
+    [
+        (1, None, (800, 1600)),
+        (1, 100, (100, 200)),
+        (1, 101, (200, 400)),
+        (1, (100, 400), (200, 400)),
+        (6, (100, 400), (800, 400)),
+        (6, (400, 100), (400, 200)),
+        (1, 2000, (800, 1600)),
+    ],
+)
+def test_large_jpegs_decode_smaller_but_never_below_work_size(orientation, work_size, shape):
+    content = encoded(Image.new("RGB", (1600, 800)), "jpeg", exif=exif(orientation))
+    assert load_image(content, work_size).shape[:2] == shape
+
+
+def test_small_jpegs_and_the_callers_images_keep_their_size(picture):
+    assert load_image(encoded(picture, "jpeg"), 5).shape == picture.shape
+    opened = Image.open(io.BytesIO(encoded(Image.new("RGB", (1600, 800)), "jpeg")))
+    assert load_image(opened, 100).shape == (800, 1600, 3)
+    assert opened.size == (1600, 800)
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "message"),
+    [
+        (np.zeros((8, 8, 3), np.float32), TypeError, "float32"),
+        (np.zeros((3, 8, 8), np.uint8), ValueError, "transpose"),
+        (np.zeros((0, 8, 3), np.uint8), ValueError, "empty"),
+        ([1, 2], TypeError, "got list"),
+        ("missing.jpg", FileNotFoundError, "missing.jpg"),
+        (b"<html>Not found</html>", ImageError, "not a JPEG"),
+    ],
+)
+def test_wrong_sources_are_explained(source, error, message):
+    with pytest.raises(error, match=message):
+        load_image(source)
