@@ -6,10 +6,16 @@ from typing import Any
 _EXPORTS = {
     "Muller": "nn",
     "Resized": "nn",
+    "ShapeAdaptor": "shape",
+    "adapt": "shape",
+    "freeze": "shape",
     "blend_resize": "ops",
+    "evaluate": "train.inference",
+    "fit": "train.fitting",
     "load": "io",
     "make_thumbnail": "thumbnail",
     "muller_resize": "ops",
+    "predict": "train.inference",
     "save": "io",
 }
 

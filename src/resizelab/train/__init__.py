@@ -1,0 +1,1 @@
+"""Training and evaluation: one loop, and one small object for each task."""

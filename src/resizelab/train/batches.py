@@ -1,0 +1,77 @@
+"""Shuffled, augmented training batches from the cache. Seed, process and epoch decide them all."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .ahead import MAX_THREADS, map_ahead
+from .augment import Draws, augment, draw_table
+from .randaugment import OPERATIONS_PER_IMAGE, rand_augment
+from .recipes import Recipe
+
+
+class Batch(NamedTuple):
+    images: Tensor  # float (N, 3, H, W) in 0..1, at the work size
+    targets: Tensor
+    own_share: Tensor  # see `Draws`
+
+
+class Batches:
+    """One process's share of the training images. Every batch is full, so shapes never vary."""
+
+    def __init__(
+        self,
+        pixels: NDArray[np.uint8],
+        targets: Tensor,
+        recipe: Recipe,
+        *,
+        batch_size: int,
+        steps: int,
+        seed: tuple[int, ...],
+        device: torch.device,
+    ) -> None:
+        self.steps = steps
+        self._pixels = pixels
+        self._targets = targets.to(device)
+        self._recipe = recipe
+        self._batch_size = batch_size
+        self._seed = seed
+        self._device = device
+        needs_host = isinstance(pixels, np.memmap) or recipe.randaugment
+        self._resident = None if needs_host else torch.from_numpy(pixels).to(device)
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        random = np.random.default_rng([*self._seed, epoch])
+        count, height, width, _ = self._pixels.shape
+        # A share that is a few images short of the others wraps round, to take as many steps.
+        order = np.resize(random.permutation(count), (self.steps, self._batch_size))
+        table = draw_table(self._recipe, count, (height, width), random)
+        device_order, device_table = (torch.from_numpy(x).to(self._device) for x in (order, table))
+        if self._resident is None:
+            pixels = self._stream(order, random.random((count, OPERATIONS_PER_IMAGE)))
+        else:
+            pixels = (self._resident.index_select(0, indices) for indices in device_order)
+        for indices, batch in zip(device_order, pixels, strict=True):
+            draws = Draws(*device_table[indices].unbind(1))
+            yield Batch(augment(batch, draws, self._recipe), self._targets[indices], draws.own_share)
+
+    def _stream(self, order: NDArray[np.int64], draws: NDArray[np.float64]) -> Iterator[Tensor]:
+        def gather(indices: NDArray[np.int64]) -> Tensor:
+            batch = np.asarray(self._pixels[indices])
+            if magnitude := self._recipe.randaugment:
+                for row, index in enumerate(indices):
+                    batch[row] = rand_augment(batch[row], magnitude, draws[index])
+            tensor = torch.from_numpy(batch)
+            if self._device.type != "cuda":
+                return tensor
+            with torch.cuda.device(self._device):  # a new thread would otherwise claim GPU 0
+                return tensor.pin_memory()
+
+        threads = min(MAX_THREADS, torch.get_num_threads())
+        for batch in map_ahead(gather, order, threads):
+            # Only pinned memory is sure to outlive a copy that does not block.
+            yield batch.to(self._device, non_blocking=self._device.type == "cuda")

@@ -1,0 +1,55 @@
+"""The file beside an unfinished run from which the same command continues it."""
+
+import json
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._core.files import atomic_file
+
+_FORMAT = "resizelab.checkpoint"
+_VERSION = 1
+
+
+class Checkpoint:
+    """It lies beside the run's folder, so that the folder appears only when it is complete."""
+
+    def __init__(self, run: Path, identity: dict[str, Any]) -> None:
+        self.path = run.with_name(f"{run.name}.checkpoint")
+        self._identity = json.loads(json.dumps(identity))
+
+    def read(self, overwrite: bool) -> dict[str, Any] | None:
+        """The stored state, or None to start afresh. Another run's is refused unless `overwrite`."""
+        if not self.path.exists():
+            return None
+        try:
+            stored = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, LookupError, ValueError, pickle.UnpicklingError):
+            stored = None
+        if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
+            raise ValueError(f"{self.path} is damaged, or is not a checkpoint. Move it away to start afresh.")
+        if stored["format_version"] > _VERSION:
+            raise ValueError(f"{self.path} was written by a later release. Upgrade resizelab.")
+        changes = [
+            f"{name} was {value!r} and is now {self._identity.get(name)!r}"
+            for name, value in stored["identity"].items()
+            if self._identity.get(name) != value
+        ]
+        if not changes:
+            return dict(stored["state"])
+        if overwrite:
+            return None
+        raise ValueError(
+            f"{self.path} holds an unfinished run with other settings: {'; '.join(changes)}. "
+            "Restore them to continue it, or pass --overwrite to start afresh."
+        )
+
+    def write(self, state: dict[str, Any]) -> None:
+        stored = {"format": _FORMAT, "format_version": _VERSION, "identity": self._identity, "state": state}
+        with atomic_file(self.path) as draft, draft.open("wb") as file:
+            torch.save(stored, file)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)

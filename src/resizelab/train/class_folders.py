@@ -1,0 +1,59 @@
+"""Folders of class folders, with or without named splits above them."""
+
+from pathlib import Path
+
+from ..thumbnail.folders import find_images, is_hidden, is_image_name
+from .samples import HELD_OUT_NAMES, Dataset, Sample
+
+
+def read_class_folders(root: Path) -> Dataset:
+    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
+    # A split holds class folders. A folder "train" that holds images is a class, beside "car".
+    splits = {
+        name: folders[name]
+        for name in ("train", *HELD_OUT_NAMES)
+        if name in folders and _holds_classes(folders[name])
+    }
+    dataset = Dataset([], [], [])
+    if not splits:
+        if "train" in folders and len(folders) > 1 and folders.keys() <= {"train", *HELD_OUT_NAMES}:
+            return dataset  # splits without labels, which must not pass for classes
+        dataset.train = _read_split(root, dataset.notes)
+    else:
+        used = [name for name in HELD_OUT_NAMES if name in splits][:1]
+        if used:
+            dataset.held_out = _read_split(splits[used[0]], dataset.notes)
+        if "train" in splits:
+            dataset.train = _read_split(splits["train"], dataset.notes)
+        unused = [f.name for name, f in folders.items() if name not in splits or name not in ("train", *used)]
+        if unused:
+            dataset.notes.append(f"Not used in {root}: {', '.join(unused)}.")
+    dataset.classes = sorted({sample.label for sample in dataset.train})
+    return dataset
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    children = (child for child in folder.iterdir() if child.is_dir() and not is_hidden(child.name))
+    return sorted(children, key=lambda child: child.name)
+
+
+def _count_loose_images(folder: Path) -> int:
+    return sum(is_image_name(child.name) and child.is_file() for child in folder.iterdir())
+
+
+def _holds_classes(folder: Path) -> bool:
+    """Whether more of its images lie in subfolders than directly in it."""
+    loose = _count_loose_images(folder)
+    return any(count > 2 * loose for count, _ in enumerate(find_images(folder), 1))
+
+
+def _read_split(split: Path, notes: list[str]) -> list[Sample]:
+    samples = []
+    for folder in _subfolders(split):
+        paths = list(find_images(folder))
+        samples += [Sample(path.relative_to(split).as_posix(), path, folder.name) for path in paths]
+        if not paths:
+            notes.append(f"{folder} holds no images, so it is not a class.")
+    if loose := _count_loose_images(split):
+        notes.append(f"Left out {loose} images that lie directly in {split}, and so have no class.")
+    return samples

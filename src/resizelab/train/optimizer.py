@@ -1,0 +1,66 @@
+"""One optimizer with a group for each kind of parameter, and the learning-rate schedule.
+
+Under fp16 a second optimizer would be unscaled twice, so the resizer and the shapes share this one.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..nn import Resized
+from .recipes import Recipe
+
+MOMENTUM = 0.9
+
+
+def default_lr(backbone: nn.Module, pretrained: bool, optimizer: str) -> float:
+    """Without batch norm (transformers, ConvNeXt), large steps wipe out pretrained features."""
+    if optimizer == "sgd":
+        return 0.01 if pretrained else 0.1
+    norms = [m for m in backbone.modules() if isinstance(m, nn.BatchNorm2d | nn.LayerNorm | nn.GroupNorm)]
+    if norms and all(isinstance(norm, nn.BatchNorm2d) for norm in norms):
+        return 2e-3
+    return 1.5e-4 if pretrained else 5e-4
+
+
+def build_optimizer(model: Resized, shapes: Sequence[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
+    """Each group's `peak_lr` is what the schedule scales."""
+    assert recipe.lr is not None
+    backbone: Any = model.backbone
+    head = backbone.get_classifier() if hasattr(backbone, "get_classifier") else None
+    in_head = set(head.parameters()) if isinstance(head, nn.Module) else set()
+    in_shapes = set(shapes)
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in backbone.parameters():
+        if parameter.requires_grad and parameter not in in_shapes:
+            lr = recipe.lr * (recipe.head_lr_scale if parameter in in_head else 1)
+            # AdamW recipes spare biases and norms; SGD recipes decay everything.
+            decays = parameter.ndim > 1 or recipe.optimizer == "sgd"
+            groups.setdefault((lr, recipe.weight_decay * decays), []).append(parameter)
+    members = [{"params": ps, "peak_lr": lr, "weight_decay": decay} for (lr, decay), ps in groups.items()]
+    if model.resizer.params.requires_grad:
+        members.append({"params": [model.resizer.params], "peak_lr": recipe.resizer_lr, "weight_decay": 0})
+    if shapes:
+        members.append({"params": list(shapes), "peak_lr": recipe.shape_lr, "weight_decay": 0})
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW(members, fused=True)
+    optimizer = torch.optim.SGD(members, momentum=MOMENTUM, nesterov=True, fused=True)
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            # Fused SGD leaves it uninitialised when fp16 overflow skips the first step.
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
+
+
+def lr_share(recipe: Recipe, step: int, steps: int) -> float:
+    """The share of the peak rate at `step` of `steps`. Having no state, it resumes exactly."""
+    warm_steps = int(recipe.warmup * steps)
+    if step < warm_steps:
+        return (step + 1) / warm_steps
+    progress = (step - warm_steps) / (steps - warm_steps)
+    if recipe.schedule == "cosine":
+        return (1 + math.cos(math.pi * progress)) / 2
+    return 1 - progress if recipe.schedule == "linear" else 1.0

@@ -1,0 +1,139 @@
+"""How to train: every value that a named recipe sets and that the caller may override."""
+
+import difflib
+import math
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from .randaugment import MAX_MAGNITUDE
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the recipe called "default". docs/training.md explains each value."""
+
+    epochs: int = 14
+    batch_size: int = 64
+    optimizer: str = "adamw"
+    lr: float | None = None  # None: chosen for the network, see `optimizer.default_lr`
+    head_lr_scale: float = 4.0
+    weight_decay: float = 0.05
+    schedule: str = "linear"
+    warmup: float = 0.15
+    clip: float = 0.0
+    ema: float = 0.0
+    label_smoothing: float = 0.1
+    drop_path: float = 0.0
+
+    flip: bool = True
+    shift: float = 0.0
+    crop_area: float = 0.6
+    border: str = "reflection"
+    jitter: float = 0.2
+    randaugment: float = 0.0
+    mixup: float = 0.0
+
+    resizer_lr: float = 0.15
+    resizer_interval: int = 4
+    shape_lr: float = 0.05
+    shape_interval: int = 5
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in _CHOICES:
+                check_choice(field.name, value, _CHOICES[field.name])
+            elif value is not None or field.default is not None:
+                kind = int if field.type in (int, int | None) else float
+                number = check_number(field.name, value, kind, *_RANGES.get(field.name, (0, math.inf)))
+                object.__setattr__(self, field.name, number)
+
+
+_CHOICES = {
+    "optimizer": ("adamw", "sgd"),
+    "schedule": ("linear", "cosine", "constant"),
+    "border": ("reflection", "zeros"),
+    "flip": (True, False),
+}
+_RANGES = {
+    **dict.fromkeys(("epochs", "resizer_interval", "shape_interval"), (1, math.inf)),
+    **dict.fromkeys(
+        ("warmup", "ema", "label_smoothing", "drop_path", "shift", "crop_area", "jitter"), (0, 1)
+    ),
+    "batch_size": (2, math.inf),  # batch norm cannot train on one image
+    "randaugment": (0, MAX_MAGNITUDE),
+}
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+
+
+def check_number(name: str, value: Any, kind: type, low: float, high: float = math.inf) -> Any:
+    """Return `value` as a plain int or float, which JSON can store."""
+    wanted = "a whole number" if kind is int else "a number"
+    if isinstance(value, bool) or not isinstance(value, Integral if kind is int else Real):
+        raise TypeError(f"{name} must be {wanted}, got {value!r}.")
+    number = kind(value)
+    if not (math.isfinite(number) and low <= number <= high):
+        span = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {wanted} {span}, got {value!r}.")
+    return number
+
+
+_PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, crop_area=1, jitter=0)
+
+# Shape Adaptor's supplement, Table 1. Augmentation follows the authors' scripts.
+_SHAPE = replace(
+    _PLAIN, optimizer="sgd", weight_decay=5e-4, schedule="cosine", shape_lr=0.1, shape_interval=20
+)
+_CROP_224_OF_256 = 0.77
+
+RECIPES = {
+    "default": Recipe(),
+    # MULLER's Table 10: fine-tuning MaxViT-T on ImageNet-1K.
+    "muller-paper": replace(
+        _PLAIN,
+        epochs=30,
+        batch_size=512,
+        lr=5e-5,
+        weight_decay=1e-8,
+        schedule="constant",
+        clip=1,
+        ema=0.9999,
+        label_smoothing=0.1,
+        drop_path=0.3,
+        crop_area=0.08,
+        randaugment=15,
+        mixup=0.8,
+        resizer_lr=0.005,
+        resizer_interval=1,
+    ),
+    "shape-small": replace(_SHAPE, epochs=200, batch_size=128, lr=0.1, shift=4 / 32, border="zeros"),
+    "shape-fine-grained": replace(_SHAPE, epochs=200, batch_size=8, lr=0.01, crop_area=_CROP_224_OF_256),
+    "shape-imagenet": replace(
+        _SHAPE, epochs=120, batch_size=256, lr=0.1, crop_area=0.08, shape_interval=1500
+    ),
+    "autotl": replace(_SHAPE, epochs=80, batch_size=8, lr=1e-3),
+}
+
+_FOR_MOBILENETV2: dict[str, dict[str, Any]] = {
+    "shape-small": {"weight_decay": 4e-5},
+    "shape-fine-grained": {"weight_decay": 4e-5},
+    "shape-imagenet": {"weight_decay": 4e-5, "lr": 0.05},
+}
+
+
+def resolve_recipe(name: str, model: str, overrides: dict[str, Any]) -> Recipe:
+    """The named recipe as it applies to `model`, with `overrides` in place of its values."""
+    check_choice("recipe", name, tuple(RECIPES))
+    known = [field.name for field in fields(Recipe)]
+    for key in overrides.keys() - known:
+        near = difflib.get_close_matches(key, known, n=1)
+        advice = f"Did you mean {near[0]}?" if near else f"A recipe has {', '.join(known)}."
+        raise TypeError(f"There is no setting {key!r}. {advice}")
+    is_mobilenetv2 = "mobilenetv2" in model.replace("_", "")
+    special = _FOR_MOBILENETV2.get(name, {}) if is_mobilenetv2 else {}
+    return replace(RECIPES[name], **special | overrides)

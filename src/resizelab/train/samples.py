@@ -1,0 +1,54 @@
+"""Labelled images that are not decoded yet, and the seeded split."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+HELD_OUT_NAMES = ("val", "validation", "valid", "test")
+"""What a held-out split may be called. Of several, the first is used."""
+
+HELD_OUT_SHARE = 0.2
+
+
+class Sample(NamedTuple):
+    name: str  # where the image lies inside its split; the same on every machine
+    source: Path | bytes
+    label: str
+
+
+@dataclass
+class Dataset:
+    """`held_out` is empty when the data names no held-out split."""
+
+    classes: list[str]
+    train: list[Sample]
+    held_out: list[Sample]
+    notes: list[str] = field(default_factory=list)
+
+
+def split_by_class(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
+    """Return (train, held out). Every class keeps at least one training image."""
+    members = defaultdict(list)
+    for index, sample in enumerate(samples):
+        members[sample.label].append(index)
+    random = np.random.default_rng(seed)
+    chosen: set[int] = set()
+    for indices in members.values():
+        count = min(len(indices) - 1, max(1, round(HELD_OUT_SHARE * len(indices))))
+        chosen.update(random.permutation(indices)[:count].tolist())
+    train = [sample for index, sample in enumerate(samples) if index not in chosen]
+    return train, [samples[index] for index in sorted(chosen)]
+
+
+def fingerprint(samples: Sequence[Sample]) -> str:
+    """A digest of names, labels and sizes: it follows a moved data set and notices a changed one."""
+    digest = hashlib.sha256()
+    for name, source, label in samples:
+        size = len(source) if isinstance(source, bytes) else source.exists() and source.stat().st_size
+        digest.update(ascii((name, label, size)).encode())
+    return digest.hexdigest()[:16]
