@@ -15,6 +15,7 @@ _EXPORTS = {
     "load": "io",
     "make_thumbnail": "thumbnail",
     "muller_resize": "ops",
+    "use_backend": "ops",
     "predict": "train.inference",
     "save": "io",
 }

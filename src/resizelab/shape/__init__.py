@@ -1,0 +1,30 @@
+"""Learned feature-map sizes: the shape adaptor, and its use in any convolutional network."""
+
+from .adaptor import FrozenAdaptor, ShapeAdaptor
+from .budget import parse_budget
+from .convert import adapt, restore_shapes
+from .modes import MODES
+from .plan import ShapePlan, plan_shapes
+from .recipes import RECIPES, TrainingRecipe, training_recipe
+from .settings import shape_settings
+from .static import freeze
+from .training import shape_parameters, shape_penalty, shape_summary
+
+__all__ = [
+    "MODES",
+    "RECIPES",
+    "FrozenAdaptor",
+    "ShapeAdaptor",
+    "ShapePlan",
+    "TrainingRecipe",
+    "adapt",
+    "freeze",
+    "parse_budget",
+    "plan_shapes",
+    "restore_shapes",
+    "shape_parameters",
+    "shape_penalty",
+    "shape_settings",
+    "shape_summary",
+    "training_recipe",
+]

@@ -1,0 +1,113 @@
+"""What an adaptor blends, and the work that takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .._core.spec import Size
+from ..cost import Cost
+from ..ops import blend_resize
+
+POOLS = ("max", "max_ceil", "average", "detail")
+DETAIL_GAIN = 0.5  # the share of the finest octave that the "detail" branches remove and add
+
+
+@dataclass(frozen=True)
+class Branches:
+    """Takes one map for each scale, or makes them all from a single map with `pool`.
+
+    The "detail" pool makes a smoothed and a sharpened copy whose mean is the map itself. Both are sums of
+    the map and its half-size average, so those two are what is resized.
+    """
+
+    scales: tuple[float, ...]
+    pool: str
+    align_corners: bool
+    gain: float = 1
+
+    def __post_init__(self) -> None:
+        if self.pool not in POOLS:
+            raise ValueError(f"pool must be one of {', '.join(POOLS)}; got {self.pool!r}.")
+        if self.pool == "detail" and not (len(self.scales) == 2 and self.scales[0] < self.scales[1]):
+            raise ValueError(f"pool='detail' needs two rising scales, such as (0.5, 2); got {self.scales}.")
+
+    def input_size(self, shapes: Sequence[Sequence[int]]) -> Size:
+        """The size that scale 1 stands for, from the shapes of the maps handed in."""
+        expected = (1,) if self.pool == "detail" else (1, len(self.scales))
+        if len(shapes) not in expected or any(len(shape) != 4 for shape in shapes):
+            raise ValueError(
+                f"This shape adaptor takes {' or '.join(map(str, expected))} maps shaped (N, C, H, W), "
+                f"got {[tuple(shape) for shape in shapes]}."
+            )
+        if len(shapes) == 1:
+            return shapes[0][2], shapes[0][3]
+        scale = 1 if 1 in self.scales else max(self.scales)
+        shape = shapes[self.scales.index(scale)]
+        return (shape[2], shape[3]) if scale == 1 else (round(shape[2] / scale), round(shape[3] / scale))
+
+    def coefficients(self, weights: Tensor) -> Tensor:
+        """What multiplies each resized map."""
+        if self.pool == "detail":
+            detail = DETAIL_GAIN * (weights[1] - weights[0])
+            weights = torch.stack([-detail, 1 + detail])
+        return weights if self.gain == 1 else self.gain * weights
+
+    def passes_through(self, coefficients: tuple[float, ...]) -> bool:
+        """Whether these coefficients take a single map as it is."""
+        return all(
+            value == (scale == 1) for value, scale in zip(coefficients, self._made_scales(), strict=True)
+        )
+
+    def blend(self, maps: Sequence[Tensor], coefficients: Tensor, size: Size, used: Sequence[int]) -> Tensor:
+        """Blend the branches numbered in `used`, which has one entry for each coefficient."""
+        if len(maps) == 1:
+            chosen = [self._make(maps[0], self._made_scales()[index]) for index in used]
+        else:
+            chosen = [maps[index] for index in used]
+        return blend_resize(chosen, coefficients, size, self.align_corners)
+
+    def cost(self, shapes: Sequence[Sequence[int]], size: Size, used: Sequence[int], item_bytes: int) -> Cost:
+        """Four taps for an interpolated value, one for a copied one, and none for max pooling."""
+        made: list[Size] = []
+        if len(shapes) == 1:
+            source = self.input_size(shapes)
+            scales = [self._made_scales()[index] for index in used]
+            sizes = [self._made_size(source, scale) for scale in scales]
+            made = [branch for branch, scale in zip(sizes, scales, strict=True) if scale != 1]
+            taps = sum(self._making_taps(source, scale) for scale in scales)
+        else:
+            sizes, taps = [(shapes[index][2], shapes[index][3]) for index in used], 0
+        taps += math.prod(size) * sum(1 if branch == size else 4 for branch in sizes)
+        channels = shapes[0][1]
+        return Cost(0, channels * taps, channels * item_bytes * sum(map(math.prod, [size, *made])))
+
+    def _made_scales(self) -> tuple[float, ...]:
+        return (0.5, 1) if self.pool == "detail" else self.scales
+
+    def _made_size(self, size: Size, scale: float) -> Size:
+        rounded = math.floor if self.pool == "max" else math.ceil
+        return max(1, rounded(size[0] * scale)), max(1, rounded(size[1] * scale))
+
+    def _making_taps(self, size: Size, scale: float) -> int:
+        if scale == 1 or (scale < 1 and self.pool.startswith("max")):
+            return 0
+        return math.prod(size) if scale < 0.5 else 4 * math.prod(self._made_size(size, scale))
+
+    def _make(self, x: Tensor, scale: float) -> Tensor:
+        if scale == 1:
+            return x
+        height, width = x.shape[2:]
+        size = self._made_size((height, width), scale)
+        if scale < 1 and self.pool.startswith("max"):
+            step = round(1 / scale)
+            if step * scale != 1:
+                return F.adaptive_max_pool2d(x, size)
+            window = min(step, height), min(step, width)
+            return F.max_pool2d(x, window, ceil_mode=self.pool == "max_ceil")
+        if scale < 0.5:  # two taps a side would skip pixels
+            return F.adaptive_avg_pool2d(x, size)
+        return blend_resize([x], torch.ones(1, device=x.device), size, False)

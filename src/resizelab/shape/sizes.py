@@ -1,0 +1,39 @@
+"""How a scale becomes a size in pixels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._core.spec import Size
+
+ROUNDINGS = ("local", "nearest", "global")
+
+
+@dataclass(frozen=True)
+class SizeRule:
+    """Multiplies the height and width of whatever map arrives."""
+
+    factors: tuple[float, float]
+    floor: bool  # otherwise to the nearest, ties to even
+    smallest: int = 1  # the least that the following layers accept
+    largest: int | None = None  # no map grows past this
+
+    def __call__(self, size: Size) -> Size:
+        return self._side(size[0], self.factors[0]), self._side(size[1], self.factors[1])
+
+    def _side(self, side: int, factor: float) -> int:
+        # Without the allowance, 10 pixels at a scale of 0.7 less one rounding error would give 6.
+        scaled = math.floor(side * factor + 1e-9) if self.floor else round(side * factor)
+        if self.largest is not None and factor > 1:
+            scaled = min(scaled, max(side, self.largest))
+        return max(scaled, self.smallest)
+
+
+def largest_passing(passes: Callable[[float], bool], low: float, high: float) -> float:
+    """Bisect. The result is `low` or a value that was seen to pass, even if `passes` is not monotonic."""
+    if passes(high):
+        return high
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if passes(middle) else (low, middle)
+    return low
