@@ -12,15 +12,7 @@ from torch import Tensor
 
 from .._core.bands import muller_bands
 from .._core.spec import MullerSpec, Size
-
-
-def real_dtype(dtype: torch.dtype) -> torch.dtype:
-    """What every back end computes in, under autocast too: alpha multiplies rounding errors tenfold."""
-    return torch.float64 if dtype == torch.float64 else torch.float32
-
-
-def result_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.float32 if dtype == torch.uint8 else dtype
+from .outputs import is_channels_last, memory_format, real_dtype, result_dtype
 
 
 def _without_autocast(device: torch.device) -> AbstractContextManager:
@@ -57,7 +49,8 @@ def muller(images: Tensor, params: Tensor, spec: MullerSpec) -> Tensor:
     for layer in range(spec.layers):
         out = out + torch.tanh(params[layer, 0] * (levels[layer + 1] - levels[layer]) + params[layer, 1])
     centre, radius = spec.units(False)
-    return (out * radius + centre).to(result_dtype(images.dtype))
+    out = (out * radius + centre).to(result_dtype(images.dtype))
+    return out.to(memory_format=memory_format(is_channels_last(images)))
 
 
 def blend(branches: Sequence[Tensor], weights: Tensor, size: Size, align_corners: bool) -> Tensor:

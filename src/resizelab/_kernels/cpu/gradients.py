@@ -1,0 +1,88 @@
+"""MULLER's backward pass through tanh: one sweep over the saved detail layers."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from . import pool
+from .compiling import compile_kernel, inline
+from .jobs import DETAIL_GRADIENTS
+from .machine import LANES
+from .simd import STORED, advance, fma, load, pointer, real_type, splat, store, take_ticket, tanh, total
+
+_JOB = from_dtype(DETAIL_GRADIENTS)
+# Fixed, so that sums do not depend on the thread count; short, so that float32 sums stay accurate.
+_TASK_SIZE = 8192
+
+
+def _sweep(width: int) -> Any:
+    @inline
+    def sweep(job: Any, layer: int, first: int, end: int, sums: Any, stored: Any, real: Any) -> None:
+        grad, params = pointer(job.grad, stored), pointer(job.params, real)
+        details = advance(pointer(job.details, real), layer * job.layer_stride)
+        finer = advance(pointer(job.level_grads, real), layer * job.count)
+        alpha, beta = splat(params[2 * layer], width), splat(params[2 * layer + 1], width)
+        alpha_sum = beta_sum = splat(real(0), width)
+        for at in range(first, end, width):
+            detail, upstream = load(details, at, width), load(grad, at, width)
+            squashed = tanh(fma(alpha, detail, beta))
+            inner = upstream - upstream * squashed * squashed
+            alpha_sum, beta_sum = fma(inner, detail, alpha_sum), beta_sum + inner
+            if job.level_grads:
+                store(finer, at, (load(finer, at, width) if layer else upstream) - inner * alpha)
+                store(finer, job.count + at, inner * alpha)
+        sums[2 * layer] += total(alpha_sum)
+        sums[2 * layer + 1] += total(beta_sum)
+
+    return sweep
+
+
+_sweep_vectors, _sweep_scalars = _sweep(LANES), _sweep(1)
+
+
+@cache
+def _kernel(dtype: str) -> Any:
+    stored = STORED[dtype]
+    real = real_type(stored)
+
+    def body(address: int) -> None:
+        job = pointer(address, _JOB)
+        while True:
+            task = take_ticket(pointer(address, types.int64))
+            first = task * _TASK_SIZE
+            if first >= job.count:
+                return
+            end = min(first + _TASK_SIZE, job.count)
+            whole = end - end % LANES
+            sums = advance(pointer(job.sums, types.float64), task * 2 * job.layers)
+            for layer in range(job.layers):
+                _sweep_vectors(job, layer, first, whole, sums, stored, real)
+                _sweep_scalars(job, layer, whole, end, sums, stored, real)
+
+    return compile_kernel(body, f"gradients_{dtype}")
+
+
+def detail_gradients(
+    dtype: str,
+    threads: int,
+    *,
+    grad: int,
+    details: int,
+    params: int,
+    level_grads: int,
+    layers: int,
+    count: int,
+    layer_stride: int,
+) -> np.ndarray:
+    """The (layers, 2) gradient of the parameters from `count` outputs, for pixels in [-1, 1].
+
+    Unless `level_grads` is 0, it receives the (layers + 1, count) gradients of the resized levels.
+    """
+    tasks = -(-count // _TASK_SIZE)
+    sums = np.zeros((tasks, layers, 2))
+    fields = (0, grad, details, params, sums.ctypes.data, level_grads, layers, count, layer_stride)
+    job = np.array(fields, DETAIL_GRADIENTS)
+    pool.run(_kernel(dtype), job.ctypes.data, threads if tasks > 1 else 1)
+    return sums.sum(axis=0)

@@ -1,0 +1,172 @@
+"""Everything about a resampling job that depends on shapes alone, worked out once and run many times."""
+
+import threading
+from array import array
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.bands import BandPair, band_macs, muller_bands
+from ..._core.spec import MullerSpec
+from . import pool
+from .jobs import RESAMPLE, TERM
+from .machine import LANES
+from .resample import resample_kernel
+from .tiles import STRIP
+
+_CACHE_LINE = 64
+# Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
+_TASK_MACS = 100_000
+_MOST_TASKS = 512
+
+_WORD = {name: index for index, name in enumerate(RESAMPLE.names or ())}
+_ADDRESSES = slice(_WORD["out"], _WORD["scratch"] + 1)
+_SOURCES = slice(RESAMPLE.itemsize // 8, None, TERM.itemsize // 8)
+
+
+class Layout(NamedTuple):
+    """How (N, C, H, W) values lie in memory; strides count elements."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def has_rows(self, interleaved: bool) -> bool:
+        """Whether each row is one run of memory: of all channels if `interleaved`, or else of one."""
+        _, channels, _, width = self.shape
+        if interleaved and channels > 1:
+            return self.strides[1] == 1 and (width == 1 or self.strides[3] == channels)
+        return width == 1 or self.strides[3] == 1
+
+    @classmethod
+    def dense(cls, dtype: str, shape: Sequence[int], interleaved: bool) -> "Layout":
+        _, channels, height, width = shape
+        inner = (1, width * channels, channels) if interleaved else (height * width, width, 1)
+        return cls(dtype, tuple(shape), (channels * height * width, *inner))
+
+
+class _Scratch(threading.local):
+    """Kept between calls, because fresh pages cost more than a small resize does."""
+
+    size = 0
+
+    def reserve(self, size: int) -> int:
+        if size > self.size:
+            self.memory = np.zeros(size + _CACHE_LINE, np.uint8)
+            self.address, self.size = _round_up(self.memory.ctypes.data, _CACHE_LINE), size
+        return self.address
+
+
+_scratch = _Scratch()
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _tile_rows(interleave: int) -> int:
+    """Enough rows that the pass across has several vectors to each weight."""
+    if interleave >= LANES:
+        return 1
+    return 32 if interleave == 1 else 16
+
+
+class Plan:
+    """Resize sources that share N, C and dtype into one dense output.
+
+    With `spec`, the terms are MULLER's levels and the coefficients its parameters. Without, the output is
+    the sum of the terms, each times its coefficient.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[tuple[Layout, BandPair]],
+        out_dtype: str,
+        interleaved: bool,
+        spec: MullerSpec | None = None,
+    ) -> None:
+        (dtype, (images, channels, _, _), _), (down, across) = terms[0]
+        self.out = Layout.dense(out_dtype, (images, channels, down.target, across.target), interleaved)
+        self._kernel = resample_kernel(dtype, out_dtype)
+        self._real = np.dtype(np.float64 if dtype == "float64" else np.float32)
+        self._tables: list[np.ndarray] = []
+
+        job = np.zeros(1, RESAMPLE).view(np.recarray)[0]
+        job.terms, job.height, job.width = len(terms), down.target, across.target
+        job.interleave, job.planes = (channels, 1) if interleaved else (1, channels)
+        job.rows, job.tile_rows = images * job.planes * job.height, _tile_rows(job.interleave)
+        if spec is not None:
+            job.is_muller = True
+            job.centre, radius = spec.units(dtype == "uint8")
+            job.inverse_radius = 1 / radius
+            job.out_centre, job.out_radius = spec.units(out_dtype == "uint8")
+        self._split(job, images * channels * sum(band_macs(pair) for _, pair in terms))
+        self._lay_out_scratch(job, max(layout.shape[3] for layout, _ in terms))
+        records = np.array([self._term(*term, job.interleave) for term in terms], TERM)
+        self._job = array("q", job.tobytes() + records.tobytes())
+
+    def _split(self, job: np.record, macs: int) -> None:
+        # The split ignores the thread count, so sums come out the same on any number of threads.
+        tasks = min(max(macs // _TASK_MACS, 1), _MOST_TASKS)
+        job.task_rows = _round_up(-(-job.rows // tasks), job.tile_rows)
+        self._tasks = int(-(-job.rows // job.task_rows))
+
+    def _lay_out_scratch(self, job: np.record, source_width: int) -> None:
+        def size(values_in_a_row: int) -> int:
+            return _round_up(values_in_a_row * job.tile_rows * self._real.itemsize, _CACHE_LINE)
+
+        tile = size(job.width * job.interleave + LANES)
+        job.shifts_at = _round_up(2 * job.tile_rows * 8, _CACHE_LINE)
+        job.staging_at = job.shifts_at + size(1)
+        job.columns_at = job.staging_at + size(STRIP)
+        job.tiles_at = job.columns_at + max(size(source_width * job.interleave + LANES), tile)
+        job.tile_size = tile // self._real.itemsize
+        job.scratch_size = self._scratch_size = int(job.tiles_at + 3 * tile)
+
+    def _table(self, values: np.ndarray, dtype: np.dtype | type) -> int:
+        self._tables.append(np.ascontiguousarray(values, dtype))
+        return self._tables[-1].ctypes.data
+
+    def _term(self, layout: Layout, pair: BandPair, interleave: int) -> tuple[int, ...]:
+        down, across = pair
+        extent = 1 + sum(
+            (side - 1) * stride for side, stride in zip(layout.shape, layout.strides, strict=True)
+        )
+        return (
+            *(0, extent, *layout.strides[:3], across.source * interleave),
+            *(self._table(down.starts, np.int64), self._table(down.weights, self._real)),
+            *(self._table(down.weights.sum(axis=1), self._real), down.taps),
+            *(self._table(across.starts, np.int64), self._table(across.weights, self._real), across.taps),
+        )
+
+    def run(
+        self,
+        sources: list[int],
+        coefficients: int,
+        out: int,
+        threads: int,
+        details: int = 0,
+        partner: int = 0,
+    ) -> float:
+        """Run on the given addresses; those that are 0 are left out.
+
+        `details` receives MULLER's detail layers, each laid out as the output is. With one term, the result
+        is the dot product of `partner` and the output before its coefficient.
+        """
+        products = array("d", bytes(8 * self._tasks if partner else 0))
+        scratch = _scratch.reserve(min(threads, self._tasks) * self._scratch_size)
+        job = self._job[:]
+        job[_ADDRESSES] = array(
+            "q", (out, coefficients, details, partner, products.buffer_info()[0], scratch)
+        )
+        job[_SOURCES] = array("q", sources)
+        pool.run(self._kernel, job.buffer_info()[0], threads if self._tasks > 1 else 1)
+        return sum(products)
+
+
+@lru_cache(maxsize=256)
+def muller_plan(spec: MullerSpec, images: Layout, out_dtype: str, interleaved: bool) -> Plan:
+    pairs = muller_bands(spec, (images.shape[2], images.shape[3]))
+    return Plan([(images, pair) for pair in pairs], out_dtype, interleaved, spec)

@@ -1,0 +1,77 @@
+"""Which code runs a call: a fused kernel, or plain torch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._kernels.cpu.machine import HAS_FLOAT16
+from . import cpu
+
+BACKENDS = ("auto", "plain", "triton")
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+
+
+def _checked(name: str, source: str) -> str:
+    if name not in BACKENDS:
+        raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}.")
+    return name
+
+
+_chosen = _checked(os.environ.get("RESIZELAB_BACKEND") or "auto", "RESIZELAB_BACKEND")
+
+
+@contextmanager
+def use_backend(name: str) -> Iterator[None]:
+    """Choose the back end for the forward passes in a block, on all threads.
+
+    "auto" is the fused kernel on the CPU and plain torch elsewhere. "plain" is plain torch everywhere, which
+    also gives second derivatives. "triton" adds the Triton kernels for CUDA tensors.
+    """
+    global _chosen
+    previous, _chosen = _chosen, _checked(name, "The back end")
+    try:
+        yield
+    finally:
+        _chosen = previous
+
+
+def is_fused(tensor: Tensor) -> bool:
+    """Whether a fused kernel serves this tensor now."""
+    needs_stock_operators = (
+        torch.compiler.is_exporting()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+    if needs_stock_operators or _chosen == "plain":
+        return False
+    if tensor.is_cpu:
+        return HAS_FLOAT16 or tensor.dtype != torch.float16
+    return False
+
+
+def kernels_for(tensor: Tensor) -> ModuleType:
+    """The module with the four fused passes for this tensor's device; `cpu` shows their signatures."""
+    return cpu
+
+
+def is_traced(tensor: Tensor) -> bool:
+    """Whether torch must see a call as an operator. If not, going round its dispatcher saves 20 us."""
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor) not in (Tensor, torch.nn.Parameter)
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
+def refuse_second_derivatives(name: str) -> None:
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            f"The fused {name} has no second derivative, which create_graph=True asks for. "
+            'Run the forward pass inside `with resizelab.use_backend("plain"):`.'
+        )

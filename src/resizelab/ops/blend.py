@@ -1,0 +1,158 @@
+"""`blend_resize`: its checks, its autograd rule, and its operators for torch.compile."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.spec import Size, SizeLike, as_size
+from . import plain
+from .backends import FLOATS, is_fused, is_traced, kernels_for, refuse_second_derivatives
+from .outputs import is_channels_last, new_images, real_dtype
+
+
+@torch.library.custom_op("resizelab::blend", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+def _forward_op(
+    branches: list[Tensor], weights: Tensor, size: list[int], align_corners: bool, channels_last: bool
+) -> Tensor:
+    return kernels_for(weights).blend_forward(branches, weights, tuple(size), align_corners, channels_last)
+
+
+@_forward_op.register_fake
+def _(
+    branches: list[Tensor], weights: Tensor, size: list[int], align_corners: bool, channels_last: bool
+) -> Tensor:
+    return new_images(weights, (*branches[0].shape[:2], *size), branches[0].dtype, channels_last)
+
+
+@torch.library.custom_op("resizelab::blend_backward", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+def _backward_op(
+    grad: Tensor,
+    branches: list[Tensor],
+    weights: Tensor,
+    shapes: list[int],
+    align_corners: bool,
+    channels_last: bool,
+) -> list[Tensor]:
+    grads, products = kernels_for(grad).blend_backward(
+        grad, branches, weights, shapes, align_corners, channels_last
+    )
+    return [products, *grads]
+
+
+@_backward_op.register_fake
+def _(
+    grad: Tensor,
+    branches: list[Tensor],
+    weights: Tensor,
+    shapes: list[int],
+    align_corners: bool,
+    channels_last: bool,
+) -> list[Tensor]:
+    sources = zip(shapes[::2], shapes[1::2], strict=True)
+    grads = [new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last) for source in sources]
+    return [torch.empty_like(weights), *grads]
+
+
+def _forward(
+    branches: Sequence[Tensor], weights: Tensor, size: Size, align_corners: bool, channels_last: bool
+) -> Tensor:
+    if is_traced(branches[0]):
+        return _forward_op(list(branches), weights, list(size), align_corners, channels_last)
+    return kernels_for(weights).blend_forward(branches, weights, size, align_corners, channels_last)
+
+
+class _FusedBlend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, weights: Tensor, size: Size, align_corners: bool, channels_last: bool, *branches: Tensor
+    ) -> Tensor:
+        # Only the weights' gradient reads the branches.
+        ctx.save_for_backward(weights, *(branches if ctx.needs_input_grad[0] else ()))
+        ctx.settings = (
+            [side for branch in branches for side in branch.shape[2:]],
+            align_corners,
+            channels_last,
+        )
+        return _forward(branches, weights, size, align_corners, channels_last)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivatives("blend_resize")
+        weights, *branches = ctx.saved_tensors
+        if is_traced(grads[0]):
+            products, *results = _backward_op(grads[0], branches, weights, *ctx.settings)
+        else:
+            results, products = kernels_for(weights).blend_backward(
+                grads[0], branches, weights, *ctx.settings
+            )
+        return products if branches else None, None, None, None, *results
+
+
+def _check(branches: Sequence[Tensor]) -> None:
+    if (
+        not isinstance(branches, list | tuple)
+        or not branches
+        or not all(isinstance(b, Tensor) for b in branches)
+    ):
+        raise TypeError("branches must be a list of one or more tensors, such as [half, full].")
+    first = branches[0]
+    for branch in branches:
+        if branch.ndim != 4 or branch.shape[:2] != first.shape[:2] or 0 in branch.shape[1:]:
+            raise ValueError(
+                "Every branch must be shaped (N, C, H, W), with the same N and C and with C, H and W above 0; "
+                f"got {[tuple(each.shape) for each in branches]}."
+            )
+        if branch.dtype not in FLOATS:
+            raise TypeError(f"Branches must be floating point, got {branch.dtype}. Pass branch.float().")
+        if branch.device != first.device:
+            raise ValueError(
+                f"Branches are on {first.device} and on {branch.device}. Move them to one device."
+            )
+
+
+def _as_weights(weights: Tensor | Sequence[Tensor | float], like: Tensor, count: int) -> Tensor:
+    real = real_dtype(like.dtype)
+    if isinstance(weights, list | tuple) and weights:
+        # Not torch.tensor(weights), which would cut any tensors among them off from their gradients.
+        values = (
+            w.reshape(()) if isinstance(w, Tensor) else like.new_full((), w, dtype=real) for w in weights
+        )
+        weights = torch.stack([value.to(like.device, real) for value in values])
+    weights = torch.as_tensor(weights, dtype=real, device=like.device)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"weights must hold one value for each of {count} branches, got shape {tuple(weights.shape)}."
+        )
+    return weights.contiguous()
+
+
+def blend_resize(
+    branches: Sequence[Tensor],
+    weights: Tensor | Sequence[Tensor | float],
+    size: SizeLike,
+    align_corners: bool = True,
+) -> Tensor:
+    """The sum of `weights[i] * bilinear(branches[i])` at `size`, differentiable in branches and weights.
+
+    Branches are (N, C, H, W) with equal N and C. There is no antialiasing. The result has the branches' common
+    dtype and the last branch's memory format.
+
+    >>> blend_resize([torch.rand(2, 8, 16, 16), torch.rand(2, 8, 32, 32)], [0.6, 0.4], 22).shape
+    torch.Size([2, 8, 22, 22])
+    """
+    _check(branches)
+    size, align_corners = as_size(size), bool(align_corners)
+    dtype = reduce(torch.promote_types, [branch.dtype for branch in branches])
+    branches = [branch if branch.dtype == dtype else branch.to(dtype) for branch in branches]
+    last = branches[-1]
+    weights = _as_weights(weights, last, len(branches))
+    if not is_fused(last) or last.shape[0] == 0:
+        return plain.blend(branches, weights, size, align_corners)
+    if torch.is_grad_enabled() and (
+        weights.requires_grad or any(branch.requires_grad for branch in branches)
+    ):
+        return _FusedBlend.apply(weights, size, align_corners, is_channels_last(last), *branches)
+    return _forward(branches, weights, size, align_corners, is_channels_last(last))

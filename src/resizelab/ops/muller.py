@@ -1,0 +1,168 @@
+"""`muller_resize`: its checks, its autograd rule, and its operators for torch.compile."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.spec import MullerSpec, SizeLike
+from . import plain
+from .backends import FLOATS, is_fused, is_traced, kernels_for, refuse_second_derivatives
+from .outputs import is_channels_last, new_images, new_muller_outputs, real_dtype
+
+_SETTINGS = (
+    "int[] size, int[]? work_size, int layers, int kernel_size, float sigma, str base, bool antialias, "
+    "bool avg_pool, str padding, float[] value_range"
+)
+
+
+@torch.library.custom_op(
+    "resizelab::muller",
+    mutates_args=(),
+    schema=f"(Tensor images, Tensor params, bool keep_details, {_SETTINGS}) -> (Tensor, Tensor)",
+    tags=(torch.Tag.needs_exact_strides,),
+)
+def _forward_op(images: Tensor, params: Tensor, keep_details: bool, *settings: Any) -> tuple[Tensor, Tensor]:
+    return kernels_for(images).muller_forward(images, params, MullerSpec(*settings), keep_details)
+
+
+@_forward_op.register_fake
+def _(images: Tensor, params: Tensor, keep_details: bool, size: list[int], *_: Any) -> tuple[Tensor, Tensor]:
+    return new_muller_outputs(images, size, params.shape[0] if keep_details else 0)
+
+
+@torch.library.custom_op(
+    "resizelab::muller_backward",
+    mutates_args=(),
+    schema="(Tensor grad, Tensor details, Tensor params, SymInt[]? source, bool channels_last, "
+    f"{_SETTINGS}) -> (Tensor, Tensor)",
+    tags=(torch.Tag.needs_exact_strides,),
+)
+def _backward_op(
+    grad: Tensor,
+    details: Tensor,
+    params: Tensor,
+    source: list[int] | None,
+    channels_last: bool,
+    *settings: Any,
+) -> tuple[Tensor, Tensor]:
+    size = None if source is None else tuple(source)
+    return kernels_for(grad).muller_backward(
+        grad, details, params, MullerSpec(*settings), size, channels_last
+    )
+
+
+@_backward_op.register_fake
+def _(
+    grad: Tensor, details: Tensor, params: Tensor, source: list[int] | None, channels_last: bool, *_: Any
+) -> tuple[Tensor, Tensor]:
+    if source is None:
+        return grad.new_empty(0), torch.empty_like(params)
+    return new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last), torch.empty_like(params)
+
+
+def _forward(images: Tensor, params: Tensor, spec: MullerSpec, keep_details: bool) -> tuple[Tensor, Tensor]:
+    if is_traced(images) or is_traced(params):
+        return _forward_op(images, params, keep_details, *spec.settings())
+    return kernels_for(images).muller_forward(images, params, spec, keep_details)
+
+
+class _FusedMuller(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, params: Tensor, spec: MullerSpec) -> Tensor:
+        out, details = _forward(images, params, spec, True)
+        ctx.save_for_backward(details, params)
+        ctx.spec, ctx.channels_last = spec, is_channels_last(images)
+        ctx.source = tuple(images.shape[2:]) if ctx.needs_input_grad[0] else None
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        refuse_second_derivatives("muller_resize")
+        tensors = (*grads, *ctx.saved_tensors)
+        if is_traced(grads[0]):
+            images, params = _backward_op(*tensors, ctx.source, ctx.channels_last, *ctx.spec.settings())
+        else:
+            images, params = kernels_for(grads[0]).muller_backward(
+                *tensors, ctx.spec, ctx.source, ctx.channels_last
+            )
+        return None if ctx.source is None else images, params, None
+
+
+def _check(images: Tensor, params: Tensor, spec: MullerSpec) -> None:
+    if not isinstance(images, Tensor):
+        raise TypeError(
+            f"images must be a tensor or a list of tensors, got {type(images).__name__}. Convert a PIL image or "
+            "an array with torchvision.transforms.v2.ToImage(), or use resizelab.make_thumbnail."
+        )
+    if images.ndim not in (3, 4) or 0 in images.shape[-3:]:
+        raise ValueError(
+            f"images must be shaped (N, C, H, W) or (C, H, W) with C, H and W above 0, got {tuple(images.shape)}. "
+            "For one grey image, pass image[None]."
+        )
+    channels, width = images.shape[-3], images.shape[-1]
+    if width <= 4 and channels > 16 and images.shape[-2] > 16:
+        raise ValueError(
+            f"images are shaped {tuple(images.shape)}, which looks like channels last, but channels must come "
+            "before height and width. Pass images.movedim(-1, -3), which copies nothing."
+        )
+    if images.dtype != torch.uint8 and images.dtype not in FLOATS:
+        raise TypeError(
+            f"images must be uint8 (0..255) or floating point, got {images.dtype}. "
+            f"Convert them to float32 in value_range, {spec.value_range}."
+        )
+    if params.shape != (spec.layers, 2):
+        raise ValueError(
+            f"params must be shaped ({spec.layers}, 2), one (alpha, beta) for each of {spec.layers} layers; "
+            f"got {tuple(params.shape)}. Change params or layers."
+        )
+    if params.device != images.device:
+        raise ValueError(
+            f"images are on {images.device} but params on {params.device}. Move one of them with .to(device)."
+        )
+
+
+def apply_muller(images: Tensor | Sequence[Tensor], params: Tensor, spec: MullerSpec) -> Tensor:
+    if isinstance(images, list | tuple):
+        results = [apply_muller(image, params, spec) for image in images]
+        shapes = [tuple(result.shape[:-2]) for result in results]
+        if not shapes or any(len(shape) != 1 or shape != shapes[0] for shape in shapes):
+            raise ValueError(
+                "A list must hold at least one image, each shaped (C, H, W) with the same C; "
+                f"got {[tuple(image.shape) for image in images[:8]]}."
+            )
+        return torch.stack(results)
+    _check(images, params, spec)  # type: ignore[arg-type]
+    assert isinstance(images, Tensor)
+    batch = images if images.ndim == 4 else images[None]
+    params = params.to(real_dtype(images.dtype)).contiguous()
+    if not is_fused(batch) or batch.shape[0] == 0:
+        out = plain.muller(batch, params, spec)
+    elif torch.is_grad_enabled() and (batch.requires_grad or params.requires_grad):
+        out = _FusedMuller.apply(batch, params, spec)
+    else:
+        out = _forward(batch, params, spec, False)[0]
+    return out if images.ndim == 4 else out[0]
+
+
+def muller_resize(
+    images: Tensor | Sequence[Tensor],
+    params: Tensor | Sequence[Sequence[float]],
+    size: SizeLike,
+    **settings: Any,
+) -> Tensor:
+    """Resize `images` to `size` with MULLER, differentiably in both `images` and `params`.
+
+    `params` is (layers, 2): alpha and beta, finest layer first. The images and the settings are those of
+    `Muller`, and `layers` defaults to the length of `params`. The result keeps the images' memory format
+    and float dtype; uint8 gives float32.
+
+    >>> muller_resize(torch.rand(3, 90, 120), [[1.5, 0.0], [-5.0, 0.0]], (45, 60)).shape
+    torch.Size([3, 45, 60])
+    """
+    if not isinstance(params, Tensor):
+        first = images[0] if isinstance(images, list | tuple) and images else images
+        params = torch.as_tensor(params, dtype=torch.float64, device=getattr(first, "device", None))
+    layers = params.shape[0] if params.ndim == 2 else 2
+    return apply_muller(images, params, MullerSpec(size, **{"layers": layers, **settings}))

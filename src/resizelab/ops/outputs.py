@@ -1,0 +1,35 @@
+"""The dtype and memory order of results, which all back ends and torch.compile must agree on."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def real_dtype(dtype: torch.dtype) -> torch.dtype:
+    """What every back end computes in, under autocast too: alpha multiplies rounding errors tenfold."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def result_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype == torch.uint8 else dtype
+
+
+def is_channels_last(images: Tensor) -> bool:
+    """Whether (N, C, H, W) `images`, or the tensor they were cropped from, keep a pixel's channels together."""
+    _, channels, height, width = images.shape
+    return channels > 1 and images.stride(1) == 1 and (height * width > 1 or images.stride(3) == channels)
+
+
+def memory_format(channels_last: bool) -> torch.memory_format:
+    return torch.channels_last if channels_last else torch.contiguous_format
+
+
+def new_images(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=memory_format(channels_last))
+
+
+def new_muller_outputs(images: Tensor, size: Sequence[int], layers_kept: int) -> tuple[Tensor, Tensor]:
+    """The result, and a (layers, values) tensor for the detail layers in the result's memory order."""
+    out = new_images(images, (*images.shape[:2], *size), result_dtype(images.dtype), is_channels_last(images))
+    return out, images.new_empty((layers_kept, out.numel()), dtype=real_dtype(images.dtype))
