@@ -109,7 +109,7 @@ def _fill(backbone: nn.Module, weights: dict[str, Tensor]) -> None:
     """Copy the weights in, keeping their stored precision."""
     precisions = {value.dtype for value in weights.values() if value.is_floating_point()}
     if len(precisions) == 1:
-        backbone.to(*precisions)  # reaches derived buffers too, which are not stored
+        backbone.to(precisions.pop())  # reaches derived buffers too, which are not stored
     for key, slot in backbone.state_dict(keep_vars=True).items():
         slot.data = slot.data.to(weights[key].dtype)
     state = backbone.state_dict()  # carries the layers' version numbers, which some networks require

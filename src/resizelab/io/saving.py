@@ -109,7 +109,7 @@ def _find_recipe(backbone: nn.Module, shapes: Shapes, folder: Path) -> Recipe | 
         difference = first_difference(backbone, rebuilt)
         if difference is None:
             return recipe
-        reason = f"it differs from {recipe['name']}: {difference}"
+        reason = f"it is not a plain {recipe['name']} ({difference})"
     warnings.warn(
         f"Only the weights of this {type(backbone).__name__} can be saved, because {reason}. "
         f"To load it, build it and call load({str(folder)!r}, backbone=network).",

@@ -20,7 +20,8 @@ def record_shapes(backbone: nn.Module) -> Shapes:
                 f"The size of {name!r}, an adaptor placed by hand and then frozen, cannot be saved. "
                 "Save the model before freezing, and call freeze after loading."
             )
-    return {name: shape_settings(module) for name, module in backbone.named_modules() if module is network}
+    names = (name for name, module in backbone.named_modules() if module is network)
+    return {name: shape_settings(backbone) for name in names}
 
 
 def apply_shapes(backbone: nn.Module, shapes: Shapes) -> nn.Module:

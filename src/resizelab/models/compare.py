@@ -11,7 +11,7 @@ from torch import nn
 # Attributes that the forward pass does not read: timm's bookkeeping and derived caches.
 _IGNORED = frozenset(
     {"training", "num_classes", "pretrained_cfg", "default_cfg", "pretrained_model_args"}
-    | {"feature_info", "grad_checkpointing", "attention_bias_cache", "fused_attn", "inplace"}
+    | {"feature_info", "grad_checkpointing", "attention_bias_cache", "fused_attn"}
 )
 
 
@@ -29,7 +29,7 @@ def first_difference(model: nn.Module, other: nn.Module) -> str | None:
         settings, other_settings = _settings(layer), _settings(other_layer)
         for key in sorted(settings.keys() & other_settings.keys()):
             if not _is_same(settings[key], other_settings[key]):
-                return f"{where} has other {key}" if key == "hooks" else f"{where} has another {key}"
+                return f"{where} differs in {key}"
     if len(layers) != len(others):
         return f"it has {len(layers)} layers, not {len(others)}"
     return None
@@ -44,8 +44,8 @@ def _settings(layer: nn.Module) -> dict[str, Any]:
     settings["weight shape"] = {key: tuple(tensor.shape) for key, tensor in stored.items()}
     settings["constant"] = {key: buffers.get(key) for key in layer._non_persistent_buffers_set}
     settings["hooks"] = [*layer._forward_pre_hooks.values(), *layer._forward_hooks.values()]
-    settings["patched method"] = sorted(
-        key for key in vars(layer) if inspect.isfunction(getattr(type(layer), key, None))
+    settings["patched attribute"] = sorted(
+        key for key in vars(layer) if hasattr(type(layer), key) and key != "_compiled_call_impl"
     )
     return settings
 
