@@ -18,6 +18,7 @@ from .train.tasks import Classification
 FOLDER = Path("demo")
 _THUMBNAILS = 24
 _SIDE = 96
+_EPOCHS = 6
 
 # Each pattern maps two phases, in radians, to a brightness in [-1, 1].
 _PATTERNS = {
@@ -50,7 +51,7 @@ def write_textures(folder: Path, train: int = 160, val: int = 40) -> None:
 def _fit(data: Path, is_generated: bool) -> FitResult:
     options: dict[str, Any] = {"out": FOLDER / "run", "overwrite": True, "batch_size": 32}
     if is_generated:
-        return fit(data, "resnet10t", 40, work_size=_SIDE, pretrained=False, epochs=6, **options)
+        return fit(data, "resnet10t", 40, work_size=_SIDE, pretrained=False, epochs=_EPOCHS, **options)
     try:
         return fit(data, "resnet18.a1_in1k", 64, epochs=3, **options)
     except NoWeightsError:

@@ -12,7 +12,7 @@ from .messages import print_error
 
 Data = Annotated[Path, typer.Argument(help="Class folders or Parquet files, with or without splits.")]
 Run = Annotated[Path, typer.Argument(help="A folder that fit wrote.")]
-_RECIPES = "default, muller-paper, shape-small, shape-fine-grained, shape-imagenet or autotl."
+_RECIPES = "default, muller-paper, autotl, or {small,fine-grained,imagenet}-{vgg16,resnet50,mobilenetv2}."
 
 
 def fit(
@@ -28,7 +28,18 @@ def fit(
     ] = None,
     resizer: Annotated[str, typer.Option(help=f"muller, or a fixed one: {', '.join(BASES)}.")] = "muller",
     task: Annotated[str, typer.Option(help="What the labels mean: classify.")] = "classify",
-    pretrained: Annotated[bool, typer.Option(help="Start from timm's weights, or from random ones.")] = True,
+    pretrained: Annotated[
+        bool | None, typer.Option(help="Start from timm's weights (the default), or from random ones.")
+    ] = None,
+    width: Annotated[float | None, typer.Option(help="Multiplies the channels of a paper_* network.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="Also learn the feature maps' sizes: search, compress or transfer.")
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="For --shape: 50%, 1.2GMAC, 200MB or 8ms.")] = None,
+    shape_options: Annotated[
+        list[str] | None,
+        typer.Option("--shape-option", metavar="NAME=VALUE", help="An option of adapt, such as count=3."),
+    ] = None,
     recipe: Annotated[str, typer.Option(help=_RECIPES)] = "default",
     epochs: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
@@ -56,7 +67,7 @@ def fit(
 
     from ..train import fitting, recipes
 
-    recipes.resolve_recipe(recipe, model, overrides)  # so that --set reaches only a recipe's values
+    recipes.resolve_recipe(recipe, overrides)  # so that --set reaches only a recipe's values
     result = fitting.fit(
         data,
         model,
@@ -66,6 +77,10 @@ def fit(
         resizer=resizer,
         task=task,
         pretrained=pretrained,
+        width=width,
+        shape=shape,
+        budget=budget,
+        shape_options=dict(map(_parse_assignment, shape_options or [])),
         recipe=recipe,
         seed=seed,
         mixed_precision=mixed_precision,
@@ -121,9 +136,9 @@ def predict(
 def _parse_assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, such as warmup=0.1; got {text!r}.")
+        raise ValueError(f"Write a setting as NAME=VALUE, such as warmup=0.1; got {text!r}.")
     with suppress(ValueError):  # otherwise it is a word, such as sgd
-        value = json.loads(value.lower())
+        value = json.loads(value.lower() if value.isalpha() else value)
     return name.replace("-", "_"), value
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from accelerate.utils import gather_object
 
 from .._core.spec import Size, SizeLike, as_size
 from ..io import check_model_destination, save
+from ..models.paper import PAPER_NETWORKS
 from .batches import Batches
 from .checkpoint import Checkpoint
 from .images import cache_images, default_work_size, typical_size
@@ -27,6 +29,7 @@ from .reporter import Reporter
 from .samples import Dataset, Sample, fingerprint, split_by_class
 from .scoring import measure_cost
 from .settings import ModelSettings, build_model, place
+from .shapes import describe_shapes, with_shapes
 from .tasks import TASKS, Task
 from .trainer import Trainer
 
@@ -52,7 +55,11 @@ def fit(
     work_size: SizeLike | None = None,
     resizer: str = "muller",
     task: str = "classify",
-    pretrained: bool = True,
+    pretrained: bool | None = None,
+    width: float | None = None,
+    shape: str | None = None,
+    budget: str | None = None,
+    shape_options: Mapping[str, Any] | None = None,
     recipe: str = "default",
     seed: int = 0,
     mixed_precision: str | None = None,
@@ -72,8 +79,11 @@ def fit(
     size = as_size(size)
     seed = check_number("seed", seed, int, 0, 2**32 - 1)
     check_choice("task", task, tuple(TASKS))
-    settings = ModelSettings(model, pretrained, size, size, resizer)
-    values = resolve_recipe(recipe, model, overrides)
+    if pretrained is None:
+        pretrained = model not in PAPER_NETWORKS
+    options = dict(shape_options or {})
+    settings = ModelSettings(model, pretrained, size, size, resizer, width, shape, budget, options)
+    values = resolve_recipe(recipe, overrides)
     if eval_every is None:
         eval_every = math.ceil(values.epochs / 2)
     eval_every = check_number("eval_every", eval_every, int, 0)
@@ -108,6 +118,12 @@ def fit(
     checkpoint = Checkpoint(folder.resolve(), {**chosen, "data": source["fingerprint"]})
     state = checkpoint.read(overwrite)
     _check_writable(checkpoint.path.parent)
+    starting_shapes = None
+    if shape is not None:
+        network = place(
+            with_shapes(network, settings, values, state and state["shape_settings"]), accelerator.device
+        )
+        starting_shapes = describe_shapes(network)
 
     reporter.status(
         f"{len(dataset.train):,} training and {len(dataset.held_out):,} held-out images, "
@@ -136,6 +152,7 @@ def fit(
         checkpoint,
         accelerator,
         reporter,
+        starting_shapes,
     )
     if state is not None:
         loop.resume(state)
@@ -148,6 +165,8 @@ def fit(
     trained = trainer.current_model()
     cost = gather_object([measure_cost(trained, settings.work_size)])[0]
     metrics = {**loop.result, **cost, "unreadable": unreadable + loop.result["unreadable"]}
+    if shape is not None:
+        metrics |= {**describe_shapes(trained), "starting_shapes": loop.starting_shapes}
     if accelerator.is_main_process:
         config = {
             "settings": chosen,

@@ -10,17 +10,15 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from ..shape import shape_settings
 from .batches import Batches
 from .checkpoint import Checkpoint
 from .reporter import Reporter
 from .samples import Sample
 from .scoring import score
+from .shapes import describe_shapes
 from .tasks import Task
-from .trainer import Trainer
-
-
-class DivergedError(ValueError):
-    """Training produced numbers that are not finite."""
+from .trainer import DivergedError, Trainer
 
 
 @dataclass
@@ -35,12 +33,14 @@ class Loop:
     checkpoint: Checkpoint
     accelerator: Accelerator
     reporter: Reporter
+    starting_shapes: dict[str, Any] | None
     history: list[dict[str, Any]] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)  # of the latest evaluation
 
     def resume(self, state: dict[str, Any]) -> None:
         self.trainer.load_state_dict(state["trainer"])
         self.history, self.result = state["history"], state["result"]
+        self.starting_shapes = state["starting_shapes"]
         self.reporter.note(f"Continuing from {self.checkpoint.path}, after epoch {len(self.history)}.")
 
     def run(self, deadline: float) -> bool:
@@ -61,12 +61,12 @@ class Loop:
         model = self.trainer.current_model()
         is_finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all()
         if not (math.isfinite(loss) and is_finite):
-            raise DivergedError(
-                f"Training diverged in epoch {epoch}: the loss ({loss:.4g}) or a weight is not finite, so no "
-                "run was saved. Lower the learning rate (--lr), and start afresh with --overwrite."
-            )
+            raise DivergedError(f"epoch {epoch}")
         entry = {"epoch": epoch, "loss": loss, "value": None, "resizer": model.resizer.params.tolist()}
         line = f"{title}: loss {loss:.3f}"
+        if self.starting_shapes is not None:
+            entry |= describe_shapes(model)
+            line += f", {entry['macs'] / 1e6:,.1f} MMAC, heights {[size[0] for size in entry['sizes']]}"
         if epoch == self.epochs or (self.eval_every and epoch % self.eval_every == 0):
             is_first = not self.result
             self.result = score(model, self.task, self.held_out, self.reporter, gather=True)
@@ -77,8 +77,15 @@ class Loop:
         entry["seconds"] = round(time.monotonic() - start, 2)
         self.history.append(entry)
         if self.accelerator.is_main_process:
-            state = {"trainer": self.trainer.state_dict(), "history": self.history, "result": self.result}
-            self.checkpoint.write(state)
+            self.checkpoint.write(
+                {
+                    "trainer": self.trainer.state_dict(),
+                    "history": self.history,
+                    "result": self.result,
+                    "shape_settings": shape_settings(model),
+                    "starting_shapes": self.starting_shapes,
+                }
+            )
         self.reporter.status(f"{line}, {entry['seconds']:.1f} s")
 
     def _train(self, epoch: int, title: str) -> float:

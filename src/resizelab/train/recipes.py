@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
+from .. import shape
 from .randaugment import MAX_MAGNITUDE
 
 
@@ -38,6 +39,8 @@ class Recipe:
     resizer_interval: int = 4
     shape_lr: float = 0.05
     shape_interval: int = 5
+    shape_limit: float | None = None
+    shape_recipe: str | None = None  # None: the network's own choice
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -45,7 +48,7 @@ class Recipe:
             if field.name in _CHOICES:
                 check_choice(field.name, value, _CHOICES[field.name])
             elif value is not None or field.default is not None:
-                kind = int if field.type in (int, int | None) else float
+                kind = int if field.type is int else float
                 number = check_number(field.name, value, kind, *_RANGES.get(field.name, (0, math.inf)))
                 object.__setattr__(self, field.name, number)
 
@@ -55,6 +58,7 @@ _CHOICES = {
     "schedule": ("linear", "cosine", "constant"),
     "border": ("reflection", "zeros"),
     "flip": (True, False),
+    "shape_recipe": (None, "default", "paper"),
 }
 _RANGES = {
     **dict.fromkeys(("epochs", "resizer_interval", "shape_interval"), (1, math.inf)),
@@ -85,11 +89,29 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float = ma
 
 _PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, crop_area=1, jitter=0)
 
-# Shape Adaptor's supplement, Table 1. Augmentation follows the authors' scripts.
-_SHAPE = replace(
-    _PLAIN, optimizer="sgd", weight_decay=5e-4, schedule="cosine", shape_lr=0.1, shape_interval=20
-)
-_CROP_224_OF_256 = 0.77
+_SHAPE_PAPER = replace(_PLAIN, optimizer="sgd", schedule="cosine", shape_recipe="paper")
+
+# After the authors' scripts. 0.77 is the share of a 256-pixel square that a 224-pixel crop keeps.
+_SHAPE_PAPER_AUGMENTATION: dict[str, dict[str, Any]] = {
+    "small": {"shift": 4 / 32, "border": "zeros"},
+    "fine-grained": {"crop_area": 0.77},
+    "imagenet": {"crop_area": 0.08},
+}
+
+
+def _from_supplement(name: str, row: shape.TrainingRecipe) -> Recipe:
+    return replace(
+        _SHAPE_PAPER,
+        epochs=row.epochs,
+        batch_size=row.batch_size,
+        lr=row.lr,
+        weight_decay=row.weight_decay,
+        shape_lr=row.shape_lr,
+        shape_interval=row.shape_interval,
+        shape_limit=row.limit,
+        **_SHAPE_PAPER_AUGMENTATION[name.rpartition("-")[0]],
+    )
+
 
 RECIPES = {
     "default": Recipe(),
@@ -111,29 +133,20 @@ RECIPES = {
         resizer_lr=0.005,
         resizer_interval=1,
     ),
-    "shape-small": replace(_SHAPE, epochs=200, batch_size=128, lr=0.1, shift=4 / 32, border="zeros"),
-    "shape-fine-grained": replace(_SHAPE, epochs=200, batch_size=8, lr=0.01, crop_area=_CROP_224_OF_256),
-    "shape-imagenet": replace(
-        _SHAPE, epochs=120, batch_size=256, lr=0.1, crop_area=0.08, shape_interval=1500
+    **{name: _from_supplement(name, row) for name, row in shape.RECIPES.items()},
+    # The Shape Adaptor authors' transfer script. Its adaptors do not start as the pretrained function.
+    "autotl": replace(
+        _SHAPE_PAPER, epochs=80, batch_size=8, lr=1e-3, weight_decay=5e-4, shape_lr=0.1, shape_interval=20
     ),
-    "autotl": replace(_SHAPE, epochs=80, batch_size=8, lr=1e-3),
-}
-
-_FOR_MOBILENETV2: dict[str, dict[str, Any]] = {
-    "shape-small": {"weight_decay": 4e-5},
-    "shape-fine-grained": {"weight_decay": 4e-5},
-    "shape-imagenet": {"weight_decay": 4e-5, "lr": 0.05},
 }
 
 
-def resolve_recipe(name: str, model: str, overrides: dict[str, Any]) -> Recipe:
-    """The named recipe as it applies to `model`, with `overrides` in place of its values."""
+def resolve_recipe(name: str, overrides: dict[str, Any]) -> Recipe:
+    """The named recipe, with `overrides` in place of its values."""
     check_choice("recipe", name, tuple(RECIPES))
     known = [field.name for field in fields(Recipe)]
     for key in overrides.keys() - known:
         near = difflib.get_close_matches(key, known, n=1)
         advice = f"Did you mean {near[0]}?" if near else f"A recipe has {', '.join(known)}."
         raise TypeError(f"There is no setting {key!r}. {advice}")
-    is_mobilenetv2 = "mobilenetv2" in model.replace("_", "")
-    special = _FOR_MOBILENETV2.get(name, {}) if is_mobilenetv2 else {}
-    return replace(RECIPES[name], **special | overrides)
+    return replace(RECIPES[name], **overrides)

@@ -1,14 +1,17 @@
 """What a run trains, checked before any long work, and the model that it describes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from .._core.spec import BASES, Size
 from ..cost import count_macs
 from ..models import build_backbone
+from ..models.paper import PAPER_NETWORKS
 from ..nn import Muller, Resized
-from .recipes import Recipe, check_choice
+from ..shape import MODES, parse_budget
+from .recipes import Recipe, check_choice, check_number
 
 
 class NoWeightsError(OSError, ValueError):
@@ -22,16 +25,33 @@ class ModelSettings:
     size: Size
     work_size: Size
     resizer: str
+    width: float | None
+    shape: str | None
+    budget: str | None
+    shape_options: dict[str, Any]
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str):
             raise TypeError(f"model must be a name such as 'resnet18', got a {type(self.model).__name__}.")
         check_choice("pretrained", self.pretrained, (True, False))
         check_choice("resizer", self.resizer, ("muller", *BASES))
+        if self.width is not None:
+            check_number("width", self.width, float, 0)
+            if self.model not in PAPER_NETWORKS:
+                raise ValueError(f"{self.model} has a fixed width. Use one of {', '.join(PAPER_NETWORKS)}.")
+        if self.shape is not None:
+            check_choice("shape", self.shape, tuple(MODES))
+        elif self.budget is not None or self.shape_options:
+            raise ValueError(f"A budget or shape option needs learned shapes. Add --shape {'|'.join(MODES)}.")
+        if self.budget is not None:
+            parse_budget(self.budget)
 
 
 def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resized:
-    options = {"drop_path_rate": recipe.drop_path} if recipe.drop_path else {}
+    """The model before any shape adaptors."""
+    options: dict[str, Any] = {"drop_path_rate": recipe.drop_path} if recipe.drop_path else {}
+    if settings.width is not None:
+        options["width"] = settings.width
     try:
         backbone = build_backbone(
             settings.model, classes, settings.pretrained, image_size=settings.size, **options
