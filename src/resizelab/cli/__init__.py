@@ -7,10 +7,14 @@ import typer
 
 from .messages import print_error
 from .thumbnail import thumbnail
+from .train import evaluate, fit, predict
 
 _TRAIN_PACKAGES = frozenset({"torch", "torchvision", "timm", "accelerate", "safetensors"})
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(fit)
+app.command("eval")(evaluate)
+app.command()(predict)
 app.command()(thumbnail)
 
 
