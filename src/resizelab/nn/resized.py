@@ -47,7 +47,8 @@ class Resized(nn.Module):
         self.std = tuple(map(float, config.get("std", IMAGENET_STD) if std is None else std))
         if len(self.mean) != len(self.std) or not self.std or min(self.std) <= 0:
             raise ValueError(
-                f"mean and std need one value a channel each, with std above 0; got {self.mean} and {self.std}."
+                "mean and std need one value a channel each, with std above 0; "
+                f"got {self.mean} and {self.std}."
             )
         low, high = resizer.spec.value_range
         means, stds = torch.tensor([self.mean, self.std], device=resizer.params.device)[:, :, None, None]

@@ -102,7 +102,7 @@ def _check(branches: Sequence[Tensor]) -> None:
     for branch in branches:
         if branch.ndim != 4 or branch.shape[:2] != first.shape[:2] or 0 in branch.shape[1:]:
             raise ValueError(
-                "Every branch must be shaped (N, C, H, W), with the same N and C and with C, H and W above 0; "
+                "Every branch must be shaped (N, C, H, W), with the same N and C, and no empty image; "
                 f"got {[tuple(each.shape) for each in branches]}."
             )
         if branch.dtype not in FLOATS:
@@ -137,8 +137,8 @@ def blend_resize(
 ) -> Tensor:
     """The sum of `weights[i] * bilinear(branches[i])` at `size`, differentiable in branches and weights.
 
-    Branches are (N, C, H, W) with equal N and C. There is no antialiasing. The result has the branches' common
-    dtype and the last branch's memory format.
+    Branches are (N, C, H, W) with equal N and C. There is no antialiasing. The result has the branches'
+    common dtype and the last branch's memory format.
 
     >>> blend_resize([torch.rand(2, 8, 16, 16), torch.rand(2, 8, 32, 32)], [0.6, 0.4], 22).shape
     torch.Size([2, 8, 22, 22])

@@ -9,6 +9,7 @@ from torch import Tensor
 from .._core.bands import BandPair, bilinear_bands, muller_bands
 from .._core.spec import MullerSpec, Size
 from .._kernels.cpu.gradients import detail_gradients
+from .._kernels.cpu.pages import prefer_huge_pages
 from .._kernels.cpu.plan import Layout, Plan, muller_plan
 from .outputs import is_channels_last, memory_format, new_images, new_muller_outputs
 
@@ -26,6 +27,13 @@ def _readable(images: Tensor, channels_last: bool) -> tuple[Tensor, Layout]:
     return images, layout._replace(strides=images.stride())
 
 
+def _to_fill(result: Tensor) -> int:
+    """The address of a new tensor that a kernel is about to fill."""
+    address = result.data_ptr()
+    prefer_huge_pages(address, result.nbytes)
+    return address
+
+
 def _transposed(pair: BandPair) -> BandPair:
     return pair[0].transposed, pair[1].transposed
 
@@ -39,8 +47,8 @@ def muller_forward(
     images, layout = _readable(images, channels_last)
     plan = muller_plan(spec, layout, _NAMES[out.dtype], channels_last)
     sources = [images.data_ptr()] * (spec.layers + 1)
-    kept = details.data_ptr() if keep_details else 0
-    plan.run(sources, params.data_ptr(), out.data_ptr(), torch.get_num_threads(), kept)
+    kept = _to_fill(details) if keep_details else 0
+    plan.run(sources, params.data_ptr(), _to_fill(out), torch.get_num_threads(), kept)
     return out, details
 
 
@@ -77,6 +85,7 @@ def muller_backward(
         return grad.new_empty(0), through_tanh(0, len(grad), 0).to(params.dtype)
 
     grad_images = new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last)
+    destination = _to_fill(grad_images)
     grad_params, ones = torch.zeros_like(params), params.new_ones(spec.layers + 1)
     group = max(_GROUP_VALUES // image_values, 1)
     for first in range(0, len(grad), group):
@@ -89,7 +98,7 @@ def muller_backward(
             levels.copy_(part.as_strided((part.numel(),), (1,)))
         plan = _image_gradient_plan(spec, source, layout, dtype, channels_last)
         plan.run(
-            [level.data_ptr() for level in levels], ones.data_ptr(), grad_images[first].data_ptr(), threads
+            [level.data_ptr() for level in levels], ones.data_ptr(), destination + first * grad_images[0].nbytes, threads
         )
     return grad_images, grad_params
 
@@ -109,7 +118,7 @@ def blend_forward(
     plan.run(
         [branch.data_ptr() for branch in branches],
         weights.data_ptr(),
-        out.data_ptr(),
+        _to_fill(out),
         torch.get_num_threads(),
     )
     return out
@@ -142,6 +151,6 @@ def blend_backward(
         weight = weights.data_ptr() + index * weights.itemsize
         partner = 0 if branch is None else branch.data_ptr()
         products.append(
-            plan.run([grad.data_ptr()], weight, grads[-1].data_ptr(), torch.get_num_threads(), 0, partner)
+            plan.run([grad.data_ptr()], weight, _to_fill(grads[-1]), torch.get_num_threads(), 0, partner)
         )
     return grads, weights.new_tensor(products)

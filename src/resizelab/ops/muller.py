@@ -93,19 +93,20 @@ class _FusedMuller(torch.autograd.Function):
 def _check(images: Tensor, params: Tensor, spec: MullerSpec) -> None:
     if not isinstance(images, Tensor):
         raise TypeError(
-            f"images must be a tensor or a list of tensors, got {type(images).__name__}. Convert a PIL image or "
-            "an array with torchvision.transforms.v2.ToImage(), or use resizelab.make_thumbnail."
+            f"images must be a tensor or a list of tensors, got {type(images).__name__}. "
+            "Convert a PIL image or an array with "
+            "torchvision.transforms.v2.ToImage(), or use resizelab.make_thumbnail."
         )
     if images.ndim not in (3, 4) or 0 in images.shape[-3:]:
         raise ValueError(
-            f"images must be shaped (N, C, H, W) or (C, H, W) with C, H and W above 0, got {tuple(images.shape)}. "
-            "For one grey image, pass image[None]."
+            f"images must be shaped (N, C, H, W) or (C, H, W) with C, H and W above 0, "
+            f"got {tuple(images.shape)}. For one grey image, pass image[None]."
         )
     channels, width = images.shape[-3], images.shape[-1]
-    if width <= 4 and channels > 16 and images.shape[-2] > 16:
+    if width in (1, 3, 4) and channels > 16 and images.shape[-2] > 16:
         raise ValueError(
-            f"images are shaped {tuple(images.shape)}, which looks like channels last, but channels must come "
-            "before height and width. Pass images.movedim(-1, -3), which copies nothing."
+            f"images are shaped {tuple(images.shape)}, which looks like channels last, but channels must "
+            "come before height and width. Pass images.movedim(-1, -3), which copies nothing."
         )
     if images.dtype != torch.uint8 and images.dtype not in FLOATS:
         raise TypeError(

@@ -16,7 +16,7 @@ def result_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def is_channels_last(images: Tensor) -> bool:
-    """Whether (N, C, H, W) `images`, or the tensor they were cropped from, keep a pixel's channels together."""
+    """Whether (N, C, H, W) `images` keep each pixel's channels together, as crops of such images do too."""
     _, channels, height, width = images.shape
     return channels > 1 and images.stride(1) == 1 and (height * width > 1 or images.stride(3) == channels)
 

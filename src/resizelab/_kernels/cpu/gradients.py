@@ -4,15 +4,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
+from numba import types
 
 from . import pool
 from .compiling import compile_kernel, inline
-from .jobs import DETAIL_GRADIENTS
+from .jobs import DETAIL_GRADIENTS, DETAIL_GRADIENTS_TYPE
 from .machine import LANES
 from .simd import STORED, advance, fma, load, pointer, real_type, splat, store, take_ticket, tanh, total
 
-_JOB = from_dtype(DETAIL_GRADIENTS)
 # Fixed, so that sums do not depend on the thread count; short, so that float32 sums stay accurate.
 _TASK_SIZE = 8192
 
@@ -48,7 +47,7 @@ def _kernel(dtype: str) -> Any:
     real = real_type(stored)
 
     def body(address: int) -> None:
-        job = pointer(address, _JOB)
+        job = pointer(address, DETAIL_GRADIENTS_TYPE)
         while True:
             task = take_ticket(pointer(address, types.int64))
             first = task * _TASK_SIZE

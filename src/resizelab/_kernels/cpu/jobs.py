@@ -1,6 +1,7 @@
 """The records that tell a kernel what to do. Addresses are integers; strides and lengths count elements."""
 
 import numpy as np
+from numba import from_dtype
 
 
 def _record(addresses_and_counts: str, reals: str = "") -> np.dtype:
@@ -8,20 +9,28 @@ def _record(addresses_and_counts: str, reals: str = "") -> np.dtype:
     return np.dtype(fields + [(name, np.float64) for name in reals.split()], align=True)
 
 
-# One source and the two bands that resize it.
+# One source and the two bands that resize it. A row of the source is `line` values long.
 TERM = _record(
     "source extent image_stride plane_stride row_stride line "
     "down_starts down_weights down_sums down_taps across_starts across_weights across_taps"
 )
 
 # The output is dense, so all its planes stack into one matrix of `rows` rows. A row holds `width` pixels of
-# `interleave` values: 1 for NCHW, the channels for channels-last. The terms follow this record in memory.
-# Each thread has `scratch_size` bytes, which start with a table of rows; the `_at` fields are byte offsets.
+# `interleave` values: 1 for NCHW, the channels for channels-last. The terms follow this record in memory;
+# `together` at a time share a source. Each thread has `scratch_size` bytes, with the `_at` byte offsets.
 RESAMPLE = _record(
     "next_task next_slot out coefficients details partner products scratch "
-    "terms is_muller rows height width interleave planes tile_rows task_rows "
-    "scratch_size shifts_at staging_at columns_at tiles_at tile_size",
-    "centre inverse_radius out_centre out_radius",
+    "terms together is_muller rows height width interleave planes tile_rows task_rows "
+    "scratch_size staging_at columns_at columns_size tiles_at tile_size",
+    "centre radius out_centre out_radius",
 )
 
+# One output row of one term: `taps` source rows from offset `top`, the last `fresh` not read before.
+# The sum begins at `start` and is stored at offset `slot`.
+ROW_SUM = _record("top weights taps fresh slot", "start")
+
 DETAIL_GRADIENTS = _record("next_task grad details params sums level_grads layers count layer_stride")
+
+TERM_TYPE, RESAMPLE_TYPE, ROW_SUM_TYPE, DETAIL_GRADIENTS_TYPE = map(
+    from_dtype, (TERM, RESAMPLE, ROW_SUM, DETAIL_GRADIENTS)
+)

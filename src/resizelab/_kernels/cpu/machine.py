@@ -13,3 +13,5 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 
 # Without conversion instructions LLVM would call a runtime library that may not be loaded.
 HAS_FLOAT16 = "+f16c" in _FEATURES or platform.machine().lower() in ("arm64", "aarch64")
+
+CACHE_LINE = 64

@@ -11,12 +11,11 @@ import numpy as np
 from ..._core.bands import BandPair, band_macs, muller_bands
 from ..._core.spec import MullerSpec
 from . import pool
-from .jobs import RESAMPLE, TERM
-from .machine import LANES
-from .resample import resample_kernel
-from .tiles import STRIP
+from .jobs import RESAMPLE, ROW_SUM, TERM
+from .machine import CACHE_LINE, LANES
+from .resample import COMBINED, resample_kernel
+from .tiles import STRIP, TILE_ROWS
 
-_CACHE_LINE = 64
 # Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
 _TASK_MACS = 100_000
 _MOST_TASKS = 512
@@ -54,8 +53,8 @@ class _Scratch(threading.local):
 
     def reserve(self, size: int) -> int:
         if size > self.size:
-            self.memory = np.zeros(size + _CACHE_LINE, np.uint8)
-            self.address, self.size = _round_up(self.memory.ctypes.data, _CACHE_LINE), size
+            self.memory = np.zeros(size + CACHE_LINE, np.uint8)
+            self.address, self.size = _round_up(self.memory.ctypes.data, CACHE_LINE), size
         return self.address
 
 
@@ -64,13 +63,6 @@ _scratch = _Scratch()
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
-
-
-def _tile_rows(interleave: int) -> int:
-    """Enough rows that the pass across has several vectors to each weight."""
-    if interleave >= LANES:
-        return 1
-    return 32 if interleave == 1 else 16
 
 
 class Plan:
@@ -96,11 +88,11 @@ class Plan:
         job = np.zeros(1, RESAMPLE).view(np.recarray)[0]
         job.terms, job.height, job.width = len(terms), down.target, across.target
         job.interleave, job.planes = (channels, 1) if interleaved else (1, channels)
-        job.rows, job.tile_rows = images * job.planes * job.height, _tile_rows(job.interleave)
+        job.rows, job.tile_rows = images * job.planes * job.height, TILE_ROWS if job.interleave < LANES else 1
+        job.together = 1 if spec is None else len(terms)
         if spec is not None:
             job.is_muller = True
-            job.centre, radius = spec.units(dtype == "uint8")
-            job.inverse_radius = 1 / radius
+            job.centre, job.radius = spec.units(dtype == "uint8")
             job.out_centre, job.out_radius = spec.units(out_dtype == "uint8")
         self._split(job, images * channels * sum(band_macs(pair) for _, pair in terms))
         self._lay_out_scratch(job, max(layout.shape[3] for layout, _ in terms))
@@ -114,16 +106,17 @@ class Plan:
         self._tasks = int(-(-job.rows // job.task_rows))
 
     def _lay_out_scratch(self, job: np.record, source_width: int) -> None:
-        def size(values_in_a_row: int) -> int:
-            return _round_up(values_in_a_row * job.tile_rows * self._real.itemsize, _CACHE_LINE)
+        def values(in_a_row: int) -> int:
+            """For a whole tile, with room for loops that run over the end by part of their step."""
+            return _round_up((in_a_row + LANES) * job.tile_rows, COMBINED)
 
-        tile = size(job.width * job.interleave + LANES)
-        job.shifts_at = _round_up(2 * job.tile_rows * 8, _CACHE_LINE)
-        job.staging_at = job.shifts_at + size(1)
-        job.columns_at = job.staging_at + size(STRIP)
-        job.tiles_at = job.columns_at + max(size(source_width * job.interleave + LANES), tile)
-        job.tile_size = tile // self._real.itemsize
-        job.scratch_size = self._scratch_size = int(job.tiles_at + 3 * tile)
+        real, row_sums = self._real.itemsize, job.tile_rows * job.together
+        job.tile_size = values(job.width * job.interleave)
+        job.columns_size = max(values(source_width * job.interleave), job.tile_size)
+        job.staging_at = _round_up(row_sums * ROW_SUM.itemsize, CACHE_LINE)
+        job.columns_at = job.staging_at + row_sums * STRIP * real
+        job.tiles_at = job.columns_at + job.together * job.columns_size * real
+        job.scratch_size = self._scratch_size = int(job.tiles_at + (job.terms + 1) * job.tile_size * real)
 
     def _table(self, values: np.ndarray, dtype: np.dtype | type) -> int:
         self._tables.append(np.ascontiguousarray(values, dtype))
@@ -150,7 +143,7 @@ class Plan:
         details: int = 0,
         partner: int = 0,
     ) -> float:
-        """Run on the given addresses; those that are 0 are left out.
+        """Run on the given addresses.
 
         `details` receives MULLER's detail layers, each laid out as the output is. With one term, the result
         is the dot product of `partner` and the output before its coefficient.

@@ -3,16 +3,29 @@
 from functools import cache
 from typing import Any
 
-from numba import from_dtype, types
+from numba import types
 
 from .compiling import compile_kernel, inline, subroutine
-from .jobs import RESAMPLE, TERM
+from .jobs import RESAMPLE_TYPE, TERM_TYPE
 from .machine import LANES
-from .simd import STORED, advance, fma, load, pointer, real_type, splat, store, take_ticket, tanh, total
-from .tiles import in_row_order, resize_tile
+from .simd import (
+    STORED,
+    address_of,
+    advance,
+    fma,
+    load,
+    pointer,
+    real_type,
+    splat,
+    store,
+    take_ticket,
+    tanh,
+    total,
+)
+from .tiles import in_row_order, pass_across, pass_down
 
-_RESAMPLE, _TERM = from_dtype(RESAMPLE), from_dtype(TERM)
-_RESAMPLE_BYTES, _TERM_BYTES = RESAMPLE.itemsize, TERM.itemsize
+# Several vectors at a time, because each step of tanh waits for the one before it.
+COMBINED = 2 * LANES
 
 
 @subroutine
@@ -37,61 +50,57 @@ def _dot(values: Any, count: int, partner: Any, zero: Any) -> Any:
 
 
 @inline
-def _add_layer(
-    job: Any, finer: Any, coarser: Any, alpha: Any, beta: Any, base: Any, result: Any, real: Any
-) -> None:
-    """Add one layer's tanh to `base`, in the source's units. `finer` is left holding the detail."""
-    inverse_radius, radius = (
-        splat(real(job.inverse_radius), LANES),
-        splat(real(1 / job.inverse_radius), LANES),
-    )
-    for at in range(0, job.width * job.interleave * job.tile_rows, LANES):
-        before = load(base, at, LANES)
-        detail = (load(coarser, at, LANES) - load(finer, at, LANES)) * inverse_radius
-        store(finer, at, detail)
-        store(result, at, fma(tanh(fma(detail, splat(alpha, LANES), splat(beta, LANES))), radius, before))
+def _add_layers(job: Any, tiles: Any, params: Any, real: Any) -> Any:
+    """MULLER's sum, in the source's units. Each finer level's tile is left holding the layer's detail."""
+    size, values = job.tile_size, job.width * job.interleave * job.tile_rows
+    radius, inverse = splat(real(job.radius), COMBINED), splat(real(1 / job.radius), COMBINED)
+    result = tiles
+    for layer in range(job.terms - 1):
+        alpha, beta = splat(params[2 * layer], COMBINED), splat(params[2 * layer + 1], COMBINED)
+        finer, before, result = advance(tiles, layer * size), result, advance(tiles, job.terms * size)
+        for at in range(0, values, COMBINED):
+            detail = (load(finer, size + at, COMBINED) - load(finer, at, COMBINED)) * inverse
+            store(result, at, fma(tanh(fma(detail, alpha, beta)), radius, load(before, at, COMBINED)))
+            store(finer, at, detail)
+    return result
 
 
 @inline
-def _add_term(job: Any, tile: Any, weight: Any, kept: Any, result: Any) -> None:
-    for at in range(0, job.width * job.interleave * job.tile_rows, LANES):
-        store(
-            result,
-            at,
-            fma(load(tile, at, LANES), splat(weight, LANES), load(result, at, LANES) * splat(kept, LANES)),
-        )
+def _add_terms(job: Any, tiles: Any, weights: Any) -> None:
+    size, terms = job.tile_size, job.terms
+    for at in range(0, job.width * job.interleave * job.tile_rows, COMBINED):
+        value = load(tiles, at, COMBINED) * splat(weights[0], COMBINED)
+        for index in range(1, terms):
+            value = fma(load(tiles, index * size + at, COMBINED), splat(weights[index], COMBINED), value)
+        store(tiles, at, value)
 
 
 @inline
-def _run_tile(job: Any, terms: int, first: int, scratch: int, source: Any, target: Any, real: Any) -> float:
-    columns = pointer(scratch + job.columns_at, real)
-    finer = pointer(scratch + job.tiles_at, real)
-    coarser, spare = advance(finer, job.tile_size), advance(finer, 2 * job.tile_size)
-    coefficients = pointer(job.coefficients, real)
-    line = job.width * job.interleave
-    start, count = first * line, min(job.tile_rows, job.rows - first) * line
-
-    result = finer
-    gain = real(job.out_radius * job.inverse_radius) if job.is_muller else coefficients[0]
+def _run_tile(job: Any, terms: Any, first: int, scratch: int, source: Any, target: Any, real: Any) -> float:
+    columns, tiles = pointer(scratch + job.columns_at, real), pointer(scratch + job.tiles_at, real)
     for index in range(job.terms):
-        term = pointer(terms + index * _TERM_BYTES, _TERM)
-        resize_tile(job, term, first, scratch, columns, coarser if index else finer, source, real)
-        if index == 0:
-            continue
-        if job.is_muller:
-            alpha, beta = coefficients[2 * index - 2], coefficients[2 * index - 1]
-            _add_layer(job, finer, coarser, alpha, beta, result, spare, real)
-            if job.details:
-                details = advance(pointer(job.details, real), (index - 1) * job.rows * line + start)
-                _write(in_row_order(job, finer, columns), count, real(1), real(0), details)
-            result, finer, coarser = spare, coarser, finer
-        else:
-            _add_term(job, coarser, coefficients[index], gain, result)
-            gain = real(1)
+        term, shared = advance(terms, index), index if job.together > 1 else 0
+        if shared == 0:
+            pass_down(job, term, first, scratch, source, real)
+        tile = advance(tiles, index * job.tile_size)
+        pass_across(job, term, advance(columns, shared * job.columns_size), tile, real)
+
+    line, coefficients = job.width * job.interleave, pointer(job.coefficients, real)
+    start, count = first * line, min(job.tile_rows, job.rows - first) * line
+    if job.is_muller:
+        result, gain = _add_layers(job, tiles, coefficients, real), real(job.out_radius / job.radius)
+        for layer in range(job.terms - 1 if job.details else 0):
+            detail = in_row_order(job, advance(tiles, layer * job.tile_size), columns)
+            kept = advance(pointer(job.details, real), layer * job.rows * line + start)
+            _write(detail, count, real(1), real(0), kept)
+    elif job.terms > 1:
+        _add_terms(job, tiles, coefficients)
+        result, gain = tiles, real(1)
+    else:
+        result, gain = tiles, coefficients[0]
 
     values = in_row_order(job, result, columns)
-    if job.out:
-        _write(values, count, gain, real(job.out_centre), advance(pointer(job.out, target), start))
+    _write(values, count, gain, real(job.out_centre), advance(pointer(job.out, target), start))
     return _dot(values, count, advance(pointer(job.partner, target), start), real(0)) if job.partner else 0.0
 
 
@@ -101,8 +110,8 @@ def resample_kernel(source_dtype: str, target_dtype: str) -> Any:
     real = real_type(source)
 
     def body(address: int) -> None:
-        job = pointer(address, _RESAMPLE)
-        terms = address + _RESAMPLE_BYTES
+        job = pointer(address, RESAMPLE_TYPE)
+        terms = pointer(address_of(advance(job, 1)), TERM_TYPE)
         counters = pointer(address, types.int64)
         scratch = 0
         while True:

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .machine import LANES
+from .machine import CACHE_LINE, LANES
 
 # Numba has no 16-bit floats on the CPU, so two integer types stand for their bits.
 STORED = {
@@ -24,7 +24,7 @@ STORED = {
     "float64": types.float64,
 }
 
-# x * P(x^2) / Q(x^2), a minimax fit to tanh on [-8, 8]; highest power first. Within 4e-7 in float32.
+# x * P(x^2) / Q(x^2), a minimax fit to tanh on [-8, 8]; highest power first. Within 5e-7 in float32.
 _TANH_LIMIT = 8.0
 _TANH_P = (1.52090465e-08, 2.1879612e-05, 0.00357069276, 0.134437385, 1.0)
 _TANH_Q = (8.51382556e-07, 0.000340980588, 0.0261610067, 0.467770663, 1.0)
@@ -116,7 +116,13 @@ def pointer(_: Any, address: Any, stored: Any) -> Any:
 
 
 @intrinsic
+def address_of(_: Any, base: Any) -> Any:
+    return types.int64(base), lambda _, builder, __, args: builder.ptrtoint(args[0], _I64)
+
+
+@intrinsic
 def advance(_: Any, base: Any, count: Any) -> Any:
+    """The pointer or record `count` places on."""
     return base(base, types.int64), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
 
 
@@ -130,17 +136,18 @@ def take_ticket(_: Any, counter: Any) -> Any:
     return types.int64(counter), build
 
 
-@intrinsic
-def prefetch(_: Any, base: Any, index: Any) -> Any:
-    """Ask for a cache line that will be read soon. Any address is safe."""
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, base: Any, index: Any, width: Any) -> Any:
+    """Ask for `width` values that will be read soon. Any address is safe."""
 
     def build(_: Any, builder: Builder, __: Any, args: Any) -> Any:
         signature = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
         hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), _I8.as_pointer())
-        builder.call(hint, [address, _I32(0), _I32(2), _I32(1)])
+        first = builder.bitcast(builder.gep(args[0], [args[1]]), _I8.as_pointer())
+        for byte in range(0, width.literal_value * base.dtype.bitwidth // 8, CACHE_LINE):
+            builder.call(hint, [builder.gep(first, [_I64(byte)]), _I32(0), _I32(2), _I32(1)])
 
-    return types.void(base, types.int64), build
+    return types.void(base, types.int64, width), build
 
 
 @intrinsic(prefer_literal=True)

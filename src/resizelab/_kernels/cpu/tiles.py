@@ -10,145 +10,154 @@ from typing import Any
 from numba import types
 
 from .compiling import inline, subroutine
+from .jobs import ROW_SUM_TYPE
 from .machine import LANES
-from .simd import advance, fma, load, pointer, splat, store, transpose
+from .simd import address_of, advance, fma, load, pointer, prefetch, splat, store, transpose
 
-# The floats of a row that the pass down keeps in registers.
+# The values of a row that the pass down keeps in registers.
 STRIP = 8 * LANES
+TILE_ROWS = 2 * LANES
 
 
 def _passes(width: int) -> tuple[Any, Any]:
-    """Both passes, for `width` floats at a time."""
+    """Both passes, for `width` values at a time. Each returns that width."""
 
     @inline
     def weighted_sum(source: Any, stride: int, weights: Any, taps: int, start: Any) -> Any:
         value = splat(start, width)
-        while taps > 0:
+        while True:
             value = fma(splat(weights[0], width), load(source, 0, width), value)
             source, weights, taps = advance(source, stride), advance(weights, 1), taps - 1
-        return value
+            if taps == 0:
+                return value
 
     @subroutine
-    def down(
-        source: Any, stride: int, rows: Any, count: int, weights: Any, taps: int, shifts: Any, out: Any
-    ) -> int:
-        for row in range(count):
-            top, row_weights = advance(source, rows[2 * row]), advance(weights, rows[2 * row + 1])
-            store(out, row * STRIP, weighted_sum(top, stride, row_weights, taps, shifts[row]))
+    def down(source: Any, stride: int, ahead: int, sums: Any, count: int, out: Any, real: Any) -> int:
+        for index in range(count):
+            row = advance(sums, index)
+            top, taps = advance(source, row.top), row.taps
+            # A strip touches too many rows at once for the processor to predict.
+            for tap in range(taps - row.fresh, taps):
+                prefetch(top, tap * stride + ahead, width)
+            value = weighted_sum(top, stride, pointer(row.weights, real), taps, real(row.start))
+            store(out, row.slot, value)
         return width
 
     @subroutine
-    def across(
-        columns: Any, span: int, starts: Any, count: int, weights: Any, taps: int, zero: Any, out: Any
-    ) -> int:
+    def across(columns: Any, span: int, term: Any, count: int, out: Any, real: Any) -> int:
+        starts, taps = pointer(term.across_starts, types.int64), term.across_taps
+        weights = pointer(term.across_weights, real)
         for pixel in range(count):
             left, pixel_weights = advance(columns, starts[pixel] * span), advance(weights, pixel * taps)
-            store(out, pixel * span, weighted_sum(left, span, pixel_weights, taps, zero))
+            store(out, pixel * span, weighted_sum(left, span, pixel_weights, taps, real(0)))
         return width
 
     return down, across
 
 
+# Powers of two only: LLVM takes other vectors apart.
 (_down8, _across8), (_down4, _across4), (_down2, _across2), (_down1, _across1) = (
     _passes(vectors * LANES) for vectors in (8, 4, 2, 1)
 )
-_across6 = _passes(6 * LANES)[1]
 _down_scalar = _passes(1)[0]
 
 
 @inline
-def _locate_rows(job: Any, term: Any, first: int, rows: Any, shifts: Any, real: Any) -> int:
-    """Note where each row of the tile starts in the source and in the band. Return the furthest start."""
-    starts, sums = pointer(term.down_starts, types.int64), pointer(term.down_sums, real)
-    plane, y = divmod(first, job.height)
-    image, plane = divmod(plane, job.planes)
+def _list_row_sums(job: Any, terms: Any, first: int, sums: Any, real: Any) -> int:
+    """Describe each row of the tile for each term that shares a source. Return the furthest source row."""
+    together, height, planes, centre = job.together, job.height, job.planes, job.centre
+    last = min(job.tile_rows, job.rows - first) - 1
+    term_step = TILE_ROWS * STRIP if job.tile_rows > 1 else job.columns_size
     furthest = 0
-    for row in range(job.tile_rows):
-        rows[2 * row] = image * term.image_stride + plane * term.plane_stride + starts[y] * term.row_stride
-        rows[2 * row + 1] = y * term.down_taps
-        # Zero padding is zero in [-1, 1], so the centre is taken off before the border weights are lost.
-        shifts[row] = -job.centre * sums[y]
-        furthest = max(furthest, rows[2 * row])
-        if first + row + 1 < job.rows:  # past the end, the last row repeats
-            y += 1
-            if y == job.height:
-                y, plane = 0, plane + 1
-                if plane == job.planes:
-                    plane, image = 0, image + 1
+    for index in range(together):
+        term = advance(terms, index)
+        starts, totals = pointer(term.down_starts, types.int64), pointer(term.down_sums, real)
+        weights, taps, stride = pointer(term.down_weights, real), term.down_taps, term.row_stride
+        plane, y = divmod(first, height)
+        image, plane = divmod(plane, planes)
+        corner = image * term.image_stride + plane * term.plane_stride
+        for position in range(job.tile_rows):
+            row = advance(sums, position * together + index)
+            row.top, row.taps = corner + starts[y] * stride, taps
+            row.slot = index * term_step + position * STRIP
+            row.weights = address_of(advance(weights, y * taps))
+            # Zero padding is zero in [-1, 1], so the centre comes off before the border's weights are lost.
+            row.start = -centre * totals[y]
+            row.fresh = 0 if index + 1 < together else min(starts[y] - starts[y - 1], taps) if y else taps
+            furthest = max(furthest, row.top + (taps - 1) * stride)
+            if position < last:  # past the end of the output, its last row repeats
+                y += 1
+                if y == height:
+                    y, plane = 0, plane + 1
+                    if plane == planes:
+                        plane, image = 0, image + 1
+                    corner = image * term.image_stride + plane * term.plane_stride
     return furthest
 
 
-@inline
-def _pass_down(job: Any, term: Any, first: int, scratch: int, columns: Any, stored: Any, real: Any) -> None:
-    count, taps, stride, line = job.tile_rows, term.down_taps, term.row_stride, term.line
-    rows = pointer(scratch, types.int64)
-    shifts = pointer(scratch + job.shifts_at, real)
-    staging = pointer(scratch + job.staging_at, real)
-    source, weights = pointer(term.source, stored), pointer(term.down_weights, real)
-    furthest = _locate_rows(job, term, first, rows, shifts, real) + (taps - 1) * stride
+@subroutine
+def pass_down(job: Any, terms: Any, first: int, scratch: int, stored: Any, real: Any) -> None:
+    """Resize the tile's height for terms that share a source, in one visit to each strip of it."""
+    rows, together, stride, line = job.tile_rows, job.together, terms.row_stride, terms.line
+    source, sums = pointer(terms.source, stored), pointer(scratch, ROW_SUM_TYPE)
+    staging, columns = pointer(scratch + job.staging_at, real), pointer(scratch + job.columns_at, real)
+    furthest = _list_row_sums(job, terms, first, sums, real)
+    widest = advance(sums, together - 1)
+    next_tile = max(furthest - widest.top - (widest.taps - 1 - widest.fresh) * stride, 0)
     # A row's last vector may read on into the next row, but never past the end of the source.
-    readable = min(line + LANES - 1, term.extent - furthest)
+    readable = min(line + LANES - 1, terms.extent - furthest)
     x = 0
     while x < line:
-        args = (advance(source, x), stride, rows, count, weights, taps, shifts)
-        out = staging if count > 1 else advance(columns, x)
+        ahead = STRIP if x + STRIP < line else next_tile - x
+        out = staging if rows > 1 else advance(columns, x)
+        args = (advance(source, x), stride, ahead, sums, rows * together, out, real)
         left = readable - x
         if left >= 8 * LANES:
-            done = _down8(*args, out)
+            done = _down8(*args)
         elif left >= 4 * LANES:
-            done = _down4(*args, out)
+            done = _down4(*args)
         elif left >= 2 * LANES:
-            done = _down2(*args, out)
+            done = _down2(*args)
         elif left >= LANES:
-            done = _down1(*args, out)
+            done = _down1(*args)
         else:
-            done = _down_scalar(*args, out)
-        if count > 1:
+            done = _down_scalar(*args)
+        for index in range(together if rows > 1 else 0):
+            strip = advance(staging, index * TILE_ROWS * STRIP)
+            target = advance(columns, index * job.columns_size + x * TILE_ROWS)
             for at in range(0, done, LANES):
-                for row in range(0, count, LANES):
-                    block = advance(staging, row * STRIP + at)
-                    transpose(block, STRIP, advance(columns, (x + at) * count + row), count)
+                for row in range(0, TILE_ROWS, LANES):
+                    block = advance(strip, row * STRIP + at)
+                    transpose(block, STRIP, advance(target, at * TILE_ROWS + row), TILE_ROWS)
         x += done
 
 
-@inline
-def _pass_across(job: Any, term: Any, columns: Any, tile: Any, real: Any) -> None:
+@subroutine
+def pass_across(job: Any, term: Any, columns: Any, tile: Any, real: Any) -> None:
     span = job.interleave * job.tile_rows
-    starts, weights = pointer(term.across_starts, types.int64), pointer(term.across_weights, real)
     at = 0
     while at < span:
         at = min(at, span - LANES)  # the last vector overlaps the one before it
-        args = (advance(columns, at), span, starts, job.width, weights, term.across_taps, real(0))
-        out, left = advance(tile, at), span - at
+        args = (advance(columns, at), span, term, job.width, advance(tile, at), real)
+        left = span - at
         if left >= 8 * LANES:
-            at += _across8(*args, out)
-        elif left >= 6 * LANES:
-            at += _across6(*args, out)
+            at += _across8(*args)
         elif left >= 4 * LANES:
-            at += _across4(*args, out)
+            at += _across4(*args)
         elif left >= 2 * LANES:
-            at += _across2(*args, out)
+            at += _across2(*args)
         else:
-            at += _across1(*args, out)
-
-
-@subroutine
-def resize_tile(
-    job: Any, term: Any, first: int, scratch: int, columns: Any, tile: Any, stored: Any, real: Any
-) -> None:
-    """Fill `tile` with the output rows from `first` on, for one term."""
-    _pass_down(job, term, first, scratch, columns, stored, real)
-    _pass_across(job, term, columns, tile, real)
+            at += _across1(*args)
 
 
 @subroutine
 def in_row_order(job: Any, tile: Any, spare: Any) -> Any:
     """Return the tile's values in the output's order, using `spare` if they have to move."""
-    count, line = job.tile_rows, job.width * job.interleave
-    if count == 1:
+    line = job.width * job.interleave
+    if job.tile_rows == 1:
         return tile
     # From right to left: what the last block spills into the next row is overwritten later.
     for x in range((line - 1) // LANES * LANES, -1, -LANES):
-        for row in range(0, count, LANES):
-            transpose(advance(tile, x * count + row), count, advance(spare, row * line + x), line)
+        for row in range(0, TILE_ROWS, LANES):
+            transpose(advance(tile, x * TILE_ROWS + row), TILE_ROWS, advance(spare, row * line + x), line)
     return spare
