@@ -2,6 +2,7 @@
 
 from .adaptor import FrozenAdaptor, ShapeAdaptor
 from .budget import parse_budget
+from .cells import PyramidPooling, ResNeXtCell, XceptionCell
 from .convert import adapt, restore_shapes
 from .modes import MODES
 from .plan import ShapePlan, plan_shapes
@@ -9,14 +10,19 @@ from .recipes import RECIPES, TrainingRecipe, training_recipe
 from .settings import shape_settings
 from .static import freeze
 from .training import shape_parameters, shape_penalty, shape_summary
+from .unet import ShapeUNet
 
 __all__ = [
     "MODES",
     "RECIPES",
     "FrozenAdaptor",
+    "PyramidPooling",
+    "ResNeXtCell",
     "ShapeAdaptor",
     "ShapePlan",
+    "ShapeUNet",
     "TrainingRecipe",
+    "XceptionCell",
     "adapt",
     "freeze",
     "parse_budget",

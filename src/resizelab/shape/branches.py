@@ -13,7 +13,7 @@ from ..cost import Cost
 from ..ops import blend_resize
 
 POOLS = ("max", "max_ceil", "average", "detail")
-DETAIL_GAIN = 0.5  # the share of the finest octave that the "detail" branches remove and add
+DETAIL_GAIN = 0.25  # the share of the finest octave that the "detail" branches remove and add
 
 
 @dataclass(frozen=True)
@@ -110,4 +110,8 @@ class Branches:
             return F.max_pool2d(x, window, ceil_mode=self.pool == "max_ceil")
         if scale < 0.5:  # two taps a side would skip pixels
             return F.adaptive_avg_pool2d(x, size)
-        return blend_resize([x], torch.ones(1, device=x.device), size, False)
+        return resize_map(x, size, align_corners=False)
+
+
+def resize_map(x: Tensor, size: Size, align_corners: bool) -> Tensor:
+    return blend_resize([x], torch.ones(1, device=x.device), size, align_corners)

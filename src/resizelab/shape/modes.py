@@ -32,20 +32,11 @@ class Options:
     limit: float | None = None
 
 
+_FOR_TRAINED = Options("before_reductions", align_corners=False, rounding="steady")
 MODES = {
     "search": Options("uniform", remove_strides=True),
-    "compress": Options(
-        "between_reductions", pool="average", align_corners=False, rounding="global", start=2.19
-    ),
-    "transfer": Options(
-        "before_reductions",
-        scales=(0.5, 2.0),
-        power=0.0,
-        pool="detail",
-        align_corners=False,
-        rounding="global",
-        start=0.0,
-    ),
+    "compress": replace(_FOR_TRAINED, pool="average", start=3.0),
+    "transfer": replace(_FOR_TRAINED, scales=(0.5, 2.0), power=0.0, pool="detail", start=0.0),
 }
 PAPER_MODES = {
     "search": Options("uniform", remove_strides=True, residual=True),

@@ -12,7 +12,7 @@ from .._core.spec import Size
 from .adaptor import ShapeAdaptor
 from .layout import Layout, Layouts
 from .settings import ShapeSettings, find_adapted
-from .sizes import SizeRule, largest_passing
+from .sizes import STEADY_WITHIN, SizeRule, largest_passing
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Planner:
 
     def _rule(self, scales: Sequence[float], index: int, size: Size) -> SizeRule:
         factors = scales[index], scales[index]
+        if self.settings.rounding == "steady" and abs(scales[index] - 1) < STEADY_WITHIN:
+            factors = 1.0, 1.0
         if self.settings.rounding == "global":
             # Aim at the size that no rounding so far would have given.
             product, most = math.prod(scales[: index + 1]), max(self._mix.scales)

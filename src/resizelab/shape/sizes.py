@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from .._core.spec import Size
 
-ROUNDINGS = ("local", "nearest", "global")
+ROUNDINGS = ("local", "global", "steady")
+# Interpolating 56 pixels to 55 blurs trained features as much as a large change, and saves almost nothing.
+STEADY_WITHIN = 0.06
 
 
 @dataclass(frozen=True)
