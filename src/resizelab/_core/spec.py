@@ -1,10 +1,12 @@
 """The settings of a MULLER resizer, checked once, and the published presets."""
 
 import math
+from ast import literal_eval
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,6 +52,8 @@ class MullerSpec:
     avg_pool: bool
     padding: str
     value_range: tuple[float, float]
+    if TYPE_CHECKING:  # derived, so not a field
+        key: str
 
     def __init__(
         self,
@@ -89,32 +93,27 @@ class MullerSpec:
             layers=int(layers),
             kernel_size=int(kernel_size),
             sigma=float(sigma),
-            base=base,
+            base=str(base),
             antialias=antialias,
             avg_pool=avg_pool,
-            padding=padding,
+            padding=str(padding),
             value_range=(float(value_range[0]), float(value_range[1])),
         )
+        # The settings as one constant, which is how they pass through torch's operators and compiler.
+        vars(self)["key"] = repr(tuple(getattr(self, name) for name in _FIELDS))
 
-    def settings(self) -> tuple:
-        """The constructor's arguments, in order."""
-        return (
-            self.size,
-            self.work_size,
-            self.layers,
-            self.kernel_size,
-            self.sigma,
-            self.base,
-            self.antialias,
-            self.avg_pool,
-            self.padding,
-            self.value_range,
-        )
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def from_key(key: str) -> "MullerSpec":
+        return MullerSpec(*literal_eval(key))
 
     def units(self, is_bytes: bool) -> tuple[float, float]:
         """The (centre, radius) of pixel values: `(pixel - centre) / radius` spans [-1, 1]."""
         low, high = (0.0, 255.0) if is_bytes else self.value_range
         return (low + high) / 2, (high - low) / 2
+
+
+_FIELDS = tuple(field.name for field in fields(MullerSpec))
 
 
 def check_params(params: Any, layers: int) -> np.ndarray:

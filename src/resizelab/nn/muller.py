@@ -56,7 +56,9 @@ class Muller(nn.Module):
         return cls(**asdict(spec) | settings, params=params)
 
     def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor:
-        return apply_muller(images, self.params, self.spec)
+        # As a transform in a loader's worker, results must not carry a graph: it cannot leave the process.
+        is_transform = not torch.compiler.is_compiling() and torch.utils.data.get_worker_info() is not None
+        return apply_muller(images, self.params.detach() if is_transform else self.params, self.spec)
 
     def macs(self, input_size: SizeLike, channels: int = 3) -> int:
         """Multiply-accumulates for one image, counted from the taps."""

@@ -98,7 +98,10 @@ def muller_backward(
             levels.copy_(part.as_strided((part.numel(),), (1,)))
         plan = _image_gradient_plan(spec, source, layout, dtype, channels_last)
         plan.run(
-            [level.data_ptr() for level in levels], ones.data_ptr(), destination + first * grad_images[0].nbytes, threads
+            [level.data_ptr() for level in levels],
+            ones.data_ptr(),
+            destination + first * grad_images[0].nbytes,
+            threads,
         )
     return grad_images, grad_params
 

@@ -1,6 +1,7 @@
 """`muller_resize`: its checks, its autograd rule, and its operators for torch.compile."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -11,51 +12,31 @@ from . import plain
 from .backends import FLOATS, is_fused, is_traced, kernels_for, refuse_second_derivatives
 from .outputs import is_channels_last, new_images, new_muller_outputs, real_dtype
 
-_SETTINGS = (
-    "int[] size, int[]? work_size, int layers, int kernel_size, float sigma, str base, bool antialias, "
-    "bool avg_pool, str padding, float[] value_range"
-)
+_DEFAULTS = asdict(MullerSpec(1))
 
 
-@torch.library.custom_op(
-    "resizelab::muller",
-    mutates_args=(),
-    schema=f"(Tensor images, Tensor params, bool keep_details, {_SETTINGS}) -> (Tensor, Tensor)",
-    tags=(torch.Tag.needs_exact_strides,),
-)
-def _forward_op(images: Tensor, params: Tensor, keep_details: bool, *settings: Any) -> tuple[Tensor, Tensor]:
-    return kernels_for(images).muller_forward(images, params, MullerSpec(*settings), keep_details)
+@torch.library.custom_op("resizelab::muller", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+def _forward_op(images: Tensor, params: Tensor, key: str, keep_details: bool) -> tuple[Tensor, Tensor]:
+    return kernels_for(images).muller_forward(images, params, MullerSpec.from_key(key), keep_details)
 
 
 @_forward_op.register_fake
-def _(images: Tensor, params: Tensor, keep_details: bool, size: list[int], *_: Any) -> tuple[Tensor, Tensor]:
-    return new_muller_outputs(images, size, params.shape[0] if keep_details else 0)
+def _(images: Tensor, params: Tensor, key: str, keep_details: bool) -> tuple[Tensor, Tensor]:
+    spec = MullerSpec.from_key(key)
+    return new_muller_outputs(images, spec.size, spec.layers if keep_details else 0)
 
 
-@torch.library.custom_op(
-    "resizelab::muller_backward",
-    mutates_args=(),
-    schema="(Tensor grad, Tensor details, Tensor params, SymInt[]? source, bool channels_last, "
-    f"{_SETTINGS}) -> (Tensor, Tensor)",
-    tags=(torch.Tag.needs_exact_strides,),
-)
+@torch.library.custom_op("resizelab::muller_backward", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
 def _backward_op(
-    grad: Tensor,
-    details: Tensor,
-    params: Tensor,
-    source: list[int] | None,
-    channels_last: bool,
-    *settings: Any,
+    grad: Tensor, details: Tensor, params: Tensor, key: str, source: list[int] | None, channels_last: bool
 ) -> tuple[Tensor, Tensor]:
-    size = None if source is None else tuple(source)
-    return kernels_for(grad).muller_backward(
-        grad, details, params, MullerSpec(*settings), size, channels_last
-    )
+    spec, size = MullerSpec.from_key(key), None if source is None else tuple(source)
+    return kernels_for(grad).muller_backward(grad, details, params, spec, size, channels_last)
 
 
 @_backward_op.register_fake
 def _(
-    grad: Tensor, details: Tensor, params: Tensor, source: list[int] | None, channels_last: bool, *_: Any
+    grad: Tensor, details: Tensor, params: Tensor, key: str, source: list[int] | None, channels_last: bool
 ) -> tuple[Tensor, Tensor]:
     if source is None:
         return grad.new_empty(0), torch.empty_like(params)
@@ -64,7 +45,7 @@ def _(
 
 def _forward(images: Tensor, params: Tensor, spec: MullerSpec, keep_details: bool) -> tuple[Tensor, Tensor]:
     if is_traced(images) or is_traced(params):
-        return _forward_op(images, params, keep_details, *spec.settings())
+        return _forward_op(images, params, spec.key, keep_details)
     return kernels_for(images).muller_forward(images, params, spec, keep_details)
 
 
@@ -82,7 +63,7 @@ class _FusedMuller(torch.autograd.Function):
         refuse_second_derivatives("muller_resize")
         tensors = (*grads, *ctx.saved_tensors)
         if is_traced(grads[0]):
-            images, params = _backward_op(*tensors, ctx.source, ctx.channels_last, *ctx.spec.settings())
+            images, params = _backward_op(*tensors, ctx.spec.key, ctx.source, ctx.channels_last)
         else:
             images, params = kernels_for(grads[0]).muller_backward(
                 *tensors, ctx.spec, ctx.source, ctx.channels_last
@@ -147,6 +128,15 @@ def apply_muller(images: Tensor | Sequence[Tensor], params: Tensor, spec: Muller
     return out if images.ndim == 4 else out[0]
 
 
+def _pinned(value: Any) -> Any:
+    """A setting that the compiler has made symbolic, as the constant it stands for."""
+    from torch.fx.experimental.symbolic_shapes import guard_scalar  # slow to import; the compiler has it
+
+    if isinstance(value, list | tuple):
+        return tuple(_pinned(each) for each in value)
+    return guard_scalar(value) if isinstance(value, int | float | torch.SymInt) else value
+
+
 def muller_resize(
     images: Tensor | Sequence[Tensor],
     params: Tensor | Sequence[Sequence[float]],
@@ -166,4 +156,7 @@ def muller_resize(
         first = images[0] if isinstance(images, list | tuple) and images else images
         params = torch.as_tensor(params, dtype=torch.float64, device=getattr(first, "device", None))
     layers = params.shape[0] if params.ndim == 2 else 2
-    return apply_muller(images, params, MullerSpec(size, **{"layers": layers, **settings}))
+    settings = {"size": size, "layers": layers, **settings}
+    if torch.compiler.is_compiling():
+        settings = {name: _pinned(value) for name, value in (_DEFAULTS | settings).items()}
+    return apply_muller(images, params, MullerSpec(**settings))

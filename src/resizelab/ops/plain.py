@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._core.bands import muller_bands
 from .._core.spec import MullerSpec, Size
+from .backends import is_traced
 from .outputs import is_channels_last, memory_format, real_dtype, result_dtype
 
 
@@ -20,27 +21,47 @@ def _without_autocast(device: torch.device) -> AbstractContextManager:
     return torch.autocast(device.type, enabled=False) if active else nullcontext()
 
 
-def _build_matrices(spec: MullerSpec, source: Size, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-    axes = zip(*muller_bands(spec, source), strict=True)
+def _build_matrices(
+    key: str, height: int, width: int, dtype: torch.dtype, device: torch.device
+) -> list[Tensor]:
+    """The bands of each axis as a dense (levels, target, source) tensor."""
+    axes = zip(*muller_bands(MullerSpec.from_key(key), (height, width)), strict=True)
     with torch.inference_mode(False):  # a later call may need them for a backward pass
-        return [torch.from_numpy(np.stack([b.dense() for b in axis])).to(device, dtype) for axis in axes]
+        matrices = [torch.from_numpy(np.stack([band.dense() for band in axis])).to(dtype) for axis in axes]
+        return [matrix.to(device, non_blocking=True) for matrix in matrices]
 
 
+# What torch.compiler.assume_constant_result does, without the second it takes to import the compiler.
+_build_matrices._dynamo_marked_constant = True  # type: ignore[attr-defined]
 _cached_matrices = lru_cache(maxsize=16)(_build_matrices)
 
 
-@torch.compiler.assume_constant_result
-def _matrices(settings: tuple, source: Size, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-    """The bands of each axis as a dense (levels, target, source) tensor."""
-    # Export makes placeholder tensors, which must stay out of the cache.
-    build = _build_matrices if torch.compiler.is_exporting() else _cached_matrices
-    return build(MullerSpec(*settings), source, dtype, device)
+@torch.library.custom_op("resizelab::band_matrices", mutates_args=())
+def _matrices_op(key: str, height: int, width: int, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+    return [matrix.clone() for matrix in _cached_matrices(key, height, width, dtype, device)]
+
+
+@_matrices_op.register_fake
+def _(key: str, height: int, width: int, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+    spec = MullerSpec.from_key(key)
+    sides = zip(spec.size, (height, width), strict=True)
+    return [
+        torch.empty(spec.layers + 1, target, source, dtype=dtype, device=device) for target, source in sides
+    ]
+
+
+def _matrices(images: Tensor, spec: MullerSpec, dtype: torch.dtype) -> list[Tensor]:
+    height, width = images.shape[2:]
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # constants, for this size alone
+        return _build_matrices(spec.key, operator.index(height), operator.index(width), dtype, images.device)
+    return (_matrices_op if is_traced(images) else _cached_matrices)(
+        spec.key, height, width, dtype, images.device
+    )
 
 
 def muller(images: Tensor, params: Tensor, spec: MullerSpec) -> Tensor:
     real = real_dtype(images.dtype)
-    source = operator.index(images.shape[-2]), operator.index(images.shape[-1])
-    down, across = _matrices(spec.settings(), source, real, images.device)
+    down, across = _matrices(images, spec, real)
     centre, radius = spec.units(images.dtype == torch.uint8)
     pixels = (images.to(real) - centre) / radius
     with _without_autocast(images.device):

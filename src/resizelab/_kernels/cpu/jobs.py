@@ -19,8 +19,8 @@ TERM = _record(
 # `interleave` values: 1 for NCHW, the channels for channels-last. The terms follow this record in memory;
 # `together` at a time share a source. Each thread has `scratch_size` bytes, with the `_at` byte offsets.
 RESAMPLE = _record(
-    "next_task next_slot out coefficients details partner products scratch "
-    "terms together is_muller rows height width interleave planes tile_rows task_rows "
+    "next_slot out coefficients details partner products counters regions scratch "
+    "terms together is_muller rows height width interleave planes tile_rows tasks task_rows "
     "scratch_size staging_at columns_at columns_size tiles_at tile_size",
     "centre radius out_centre out_radius",
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.bands import BandPair, band_macs, muller_bands
+from ..._core.bands import Band, BandPair, band_macs, muller_bands
 from ..._core.spec import MullerSpec
 from . import pool
 from .jobs import RESAMPLE, ROW_SUM, TERM
@@ -19,9 +19,11 @@ from .tiles import STRIP, TILE_ROWS
 # Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
 _TASK_MACS = 100_000
 _MOST_TASKS = 512
+_SMALL_SIDE = 13
+_ONE_PIXEL = Band(np.zeros(1, np.int64), np.ones((1, 1)), 1)
 
 _WORD = {name: index for index, name in enumerate(RESAMPLE.names or ())}
-_ADDRESSES = slice(_WORD["out"], _WORD["scratch"] + 1)
+_PER_CALL = slice(_WORD["out"], _WORD["scratch"] + 1)
 _SOURCES = slice(RESAMPLE.itemsize // 8, None, TERM.itemsize // 8)
 
 
@@ -65,6 +67,18 @@ def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def _is_small_plane(layout: Layout, pair: BandPair) -> bool:
+    down, across = pair
+    is_one_run = layout.strides[2] == across.source
+    return is_one_run and max(down.source, down.target, across.source, across.target) <= _SMALL_SIDE
+
+
+def _as_one_row(layout: Layout, pair: BandPair) -> tuple[Layout, BandPair]:
+    """A plane as a single row, since rows this short cost more to find than to resize."""
+    band = pair[0].kron(pair[1])
+    return layout._replace(shape=(*layout.shape[:2], 1, band.source)), (_ONE_PIXEL, band)
+
+
 class Plan:
     """Resize sources that share N, C and dtype into one dense output.
 
@@ -79,8 +93,9 @@ class Plan:
         interleaved: bool,
         spec: MullerSpec | None = None,
     ) -> None:
+        if spec is None and not interleaved and all(_is_small_plane(*term) for term in terms):
+            terms = [_as_one_row(*term) for term in terms]
         (dtype, (images, channels, _, _), _), (down, across) = terms[0]
-        self.out = Layout.dense(out_dtype, (images, channels, down.target, across.target), interleaved)
         self._kernel = resample_kernel(dtype, out_dtype)
         self._real = np.dtype(np.float64 if dtype == "float64" else np.float32)
         self._tables: list[np.ndarray] = []
@@ -103,7 +118,7 @@ class Plan:
         # The split ignores the thread count, so sums come out the same on any number of threads.
         tasks = min(max(macs // _TASK_MACS, 1), _MOST_TASKS)
         job.task_rows = _round_up(-(-job.rows // tasks), job.tile_rows)
-        self._tasks = int(-(-job.rows // job.task_rows))
+        job.tasks = self._tasks = int(-(-job.rows // job.task_rows))
 
     def _lay_out_scratch(self, job: np.record, source_width: int) -> None:
         def values(in_a_row: int) -> int:
@@ -148,14 +163,20 @@ class Plan:
         `details` receives MULLER's detail layers, each laid out as the output is. With one term, the result
         is the dot product of `partner` and the output before its coefficient.
         """
-        products = array("d", bytes(8 * self._tasks if partner else 0))
-        scratch = _scratch.reserve(min(threads, self._tasks) * self._scratch_size)
+        regions = min(threads, self._tasks)
+        products, counters = (
+            array("d", bytes(8 * self._tasks if partner else 0)),
+            array("B", bytes(regions * CACHE_LINE)),
+        )
+        shared = (products.buffer_info()[0], counters.buffer_info()[0], regions)
         job = self._job[:]
-        job[_ADDRESSES] = array(
-            "q", (out, coefficients, details, partner, products.buffer_info()[0], scratch)
+        job[_PER_CALL] = array(
+            "q",
+            (out, coefficients, details, partner, *shared, _scratch.reserve(regions * self._scratch_size)),
         )
         job[_SOURCES] = array("q", sources)
-        pool.run(self._kernel, job.buffer_info()[0], threads if self._tasks > 1 else 1)
+        # All threads or one: OpenMP ends the threads that a smaller team leaves out.
+        pool.run(self._kernel, job.buffer_info()[0], threads if regions > 1 else 1)
         return sum(products)
 
 

@@ -7,7 +7,7 @@ from numba import types
 
 from .compiling import compile_kernel, inline, subroutine
 from .jobs import RESAMPLE_TYPE, TERM_TYPE
-from .machine import LANES
+from .machine import CACHE_LINE, LANES
 from .simd import (
     STORED,
     address_of,
@@ -15,6 +15,7 @@ from .simd import (
     fma,
     load,
     pointer,
+    prefetch,
     real_type,
     splat,
     store,
@@ -26,26 +27,26 @@ from .tiles import in_row_order, pass_across, pass_down
 
 # Several vectors at a time, because each step of tanh waits for the one before it.
 COMBINED = 2 * LANES
+# How many values ahead of a write to prefetch.
+_AHEAD = 512
 
 
 @subroutine
-def _write(values: Any, count: int, gain: Any, offset: Any, out: Any) -> None:
-    whole = count - count % LANES
-    for at in range(0, whole, LANES):
-        store(out, at, fma(load(values, at, LANES), splat(gain, LANES), splat(offset, LANES)))
-    for at in range(whole, count):
-        store(out, at, fma(load(values, at, 1), splat(gain, 1), splat(offset, 1)))
-
-
-@subroutine
-def _dot(values: Any, count: int, partner: Any, zero: Any) -> Any:
-    whole = count - count % LANES
-    products = splat(zero, LANES)
-    for at in range(0, whole, LANES):
-        products = fma(load(values, at, LANES), load(partner, at, LANES), products)
+def _write(values: Any, count: int, gain: Any, offset: Any, out: Any, partner: Any, real: Any) -> Any:
+    """Store `values * gain + offset`. Return the dot product of `values` and `partner`, if not null."""
+    whole, products = count - count % COMBINED, splat(real(0), COMBINED)
+    for at in range(0, whole, COMBINED):
+        value = load(values, at, COMBINED)
+        prefetch(out, at + _AHEAD, COMBINED)
+        store(out, at, fma(value, splat(gain, COMBINED), splat(offset, COMBINED)))
+        if address_of(partner):
+            prefetch(partner, at + _AHEAD, COMBINED)
+            products = fma(value, load(partner, at, COMBINED), products)
     product = total(products)
     for at in range(whole, count):
-        product += total(load(values, at, 1) * load(partner, at, 1))
+        store(out, at, fma(load(values, at, 1), splat(gain, 1), splat(offset, 1)))
+        if address_of(partner):
+            product += values[at] * total(load(partner, at, 1))
     return product
 
 
@@ -92,16 +93,16 @@ def _run_tile(job: Any, terms: Any, first: int, scratch: int, source: Any, targe
         for layer in range(job.terms - 1 if job.details else 0):
             detail = in_row_order(job, advance(tiles, layer * job.tile_size), columns)
             kept = advance(pointer(job.details, real), layer * job.rows * line + start)
-            _write(detail, count, real(1), real(0), kept)
+            _write(detail, count, real(1), real(0), kept, pointer(0, real), real)
     elif job.terms > 1:
         _add_terms(job, tiles, coefficients)
         result, gain = tiles, real(1)
     else:
         result, gain = tiles, coefficients[0]
 
-    values = in_row_order(job, result, columns)
-    _write(values, count, gain, real(job.out_centre), advance(pointer(job.out, target), start))
-    return _dot(values, count, advance(pointer(job.partner, target), start), real(0)) if job.partner else 0.0
+    out = advance(pointer(job.out, target), start)
+    partner = advance(pointer(job.partner, target), start if job.partner else 0)
+    return _write(in_row_order(job, result, columns), count, gain, real(job.out_centre), out, partner, real)
 
 
 @cache
@@ -112,19 +113,24 @@ def resample_kernel(source_dtype: str, target_dtype: str) -> Any:
     def body(address: int) -> None:
         job = pointer(address, RESAMPLE_TYPE)
         terms = pointer(address_of(advance(job, 1)), TERM_TYPE)
-        counters = pointer(address, types.int64)
-        scratch = 0
-        while True:
-            task = take_ticket(counters)
-            first = task * job.task_rows
-            if first >= job.rows:
-                return
-            if scratch == 0:
-                scratch = job.scratch + take_ticket(advance(counters, 1)) * job.scratch_size
-            product = 0.0
-            for row in range(first, min(first + job.task_rows, job.rows), job.tile_rows):
-                product += _run_tile(job, terms, row, scratch, source, target, real)
-            if job.partner:
-                pointer(job.products, types.float64)[task] = product
+        slot = take_ticket(pointer(address, types.int64))
+        scratch = job.scratch + slot * job.scratch_size
+        # Each thread works through a region of its own and then helps with the others. Neighbouring tasks
+        # on different threads would break up prefetching, and both would clear each fresh page.
+        for turn in range(job.regions if slot < job.regions else 0):
+            region = (slot + turn) % job.regions
+            counter = pointer(job.counters + region * CACHE_LINE, types.int64)
+            start, end = region * job.tasks // job.regions, (region + 1) * job.tasks // job.regions
+            while True:
+                task = start + take_ticket(counter)
+                if task >= end:
+                    break
+                product = 0.0
+                for row in range(
+                    task * job.task_rows, min((task + 1) * job.task_rows, job.rows), job.tile_rows
+                ):
+                    product += _run_tile(job, terms, row, scratch, source, target, real)
+                if job.partner:
+                    pointer(job.products, types.float64)[task] = product
 
     return compile_kernel(body, f"{source_dtype}_to_{target_dtype}")
