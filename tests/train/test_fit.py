@@ -85,6 +85,8 @@ def test_nothing_is_overwritten_unasked(tiny_fit, run, data, tmp_path):
         tiny_fit(tmp_path / "refused before the data is read", copy)
     with pytest.raises(FileExistsError, match="other files"):
         tiny_fit(data, data / "val", overwrite=True)
+    with pytest.raises(ValueError, match="lies inside"):
+        tiny_fit(shutil.copytree(data, copy / "images"), copy, overwrite=True)
     tiny_fit(data, copy, overwrite=True, time_limit=0)
     assert read(copy, "metrics.json") == run.metrics  # until the new run is finished
     tiny_fit(data, copy, overwrite=True)

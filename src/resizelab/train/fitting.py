@@ -90,6 +90,10 @@ def fit(
     data = Path(data)
     folder = _default_folder(data, model, size) if out is None else Path(out)
     check_model_destination(folder, overwrite)
+    if data.resolve().is_relative_to(folder.resolve()):
+        raise ValueError(
+            f"The data, {data}, lies inside {folder}, which the run replaces. Choose another --out."
+        )
     accelerator = _start_accelerator(mixed_precision, values)
     reporter = Reporter(progress, silent=not accelerator.is_main_process)
 

@@ -38,13 +38,18 @@ def decode_chunks(
     samples: Sequence[Sample], resizer: Resizer, reporter: Reporter, description: str
 ) -> Iterator[Decoded]:
     """Yield the samples' thumbnails in order, a batch at a time."""
-    size = resizer.spec.size
+    size, work_size = resizer.spec.size, resizer.spec.work_size
+    keeps_pixels = resizer.spec.layers == 0 and work_size == size
+
+    def thumbnail(sample: Sample) -> NDArray[np.uint8]:
+        pixels = load_image(sample.source, work_size)
+        return pixels if keeps_pixels and pixels.shape[:2] == size else resizer.apply(pixels)
 
     def decode(chunk: Sequence[Sample]) -> Decoded:
         result = Decoded(np.empty((len(chunk), *size, 3), np.uint8), [], [])
         for sample in chunk:
             try:
-                result.pixels[len(result.samples)] = resizer.apply(sample.source)
+                result.pixels[len(result.samples)] = thumbnail(sample)
                 result.samples.append(sample)
             except OSError as error:
                 is_file = isinstance(sample.source, Path)  # then the error names it
@@ -55,7 +60,7 @@ def decode_chunks(
     length = min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // math.prod(size)))
     chunks = [samples[start : start + length] for start in range(0, len(samples), length)]
     # Decoding a small image is mostly Python, where threads only fight over the interpreter.
-    is_small = math.prod(resizer.spec.work_size or size) <= _SMALL_PIXELS
+    is_small = math.prod(work_size or size) <= _SMALL_PIXELS
     threads = 1 if is_small else min(MAX_THREADS, torch.get_num_threads())
     return reporter.track(map_ahead(decode, chunks, threads), description, len(chunks))
 

@@ -67,7 +67,7 @@ def predict(run: PathLike, images: Sequence[PathLike], *, top: int = 1) -> Itera
 
 
 def _open_run(run: PathLike, resizer: PathLike | Muller | None = None) -> tuple[Resized, dict[str, Any]]:
-    config = read_config(run)
+    config = read_config(Path(run))
     if missing := {"settings", "classes", "seed", "data"} - config.keys():
         raise ValueError(
             f"{run} is not a run: its config has no {min(missing)!r}. Give a folder that fit wrote."

@@ -62,7 +62,8 @@ class Loop:
         is_finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all()
         if not (math.isfinite(loss) and is_finite):
             raise DivergedError(f"epoch {epoch}")
-        entry = {"epoch": epoch, "loss": loss, "value": None, "resizer": model.resizer.params.tolist()}
+        params = model.resizer.params.tolist()
+        entry: dict[str, Any] = {"epoch": epoch, "loss": loss, "value": None, "resizer": params}
         line = f"{title}: loss {loss:.3f}"
         if self.starting_shapes is not None:
             entry |= describe_shapes(model)

@@ -4,6 +4,7 @@ Under fp16 a second optimizer would be unscaled twice, so the resizer and the sh
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +22,13 @@ def default_lr(backbone: nn.Module, pretrained: bool, optimizer: str) -> float:
     if optimizer == "sgd":
         return 0.01 if pretrained else 0.1
     norms = [m for m in backbone.modules() if isinstance(m, nn.BatchNorm2d | nn.LayerNorm | nn.GroupNorm)]
-    if norms and all(isinstance(norm, nn.BatchNorm2d) for norm in norms):
+    if not norms or not all(isinstance(norm, nn.BatchNorm2d) for norm in norms):
+        return 1.5e-4 if pretrained else 5e-4
+    if not pretrained:
         return 2e-3
-    return 1.5e-4 if pretrained else 5e-4
+    # Batch norm hides the weights' scale, which differs tenfold between checkpoints. Adam's steps do not.
+    scale = statistics.median(float(p.detach().std()) for p in backbone.parameters() if p.ndim > 1)
+    return round(min(max(0.016 * scale, 3e-4), 4e-3), 4)
 
 
 def build_optimizer(model: Resized, shapes: Sequence[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:

@@ -14,7 +14,7 @@ from .randaugment import MAX_MAGNITUDE
 class Recipe:
     """The defaults are the recipe called "default". docs/training.md explains each value."""
 
-    epochs: int = 14
+    epochs: int = 15
     batch_size: int = 64
     optimizer: str = "adamw"
     lr: float | None = None  # None: chosen for the network, see `optimizer.default_lr`
@@ -28,10 +28,10 @@ class Recipe:
     drop_path: float = 0.0
 
     flip: bool = True
-    shift: float = 0.0
-    crop_area: float = 0.6
+    shift: float = 0.1
+    crop_area: float = 1.0
     border: str = "reflection"
-    jitter: float = 0.2
+    jitter: float = 0.1
     randaugment: float = 0.0
     mixup: float = 0.0
 
@@ -87,7 +87,7 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float = ma
     return number
 
 
-_PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, crop_area=1, jitter=0)
+_PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, shift=0, jitter=0)
 
 _SHAPE_PAPER = replace(_PLAIN, optimizer="sgd", schedule="cosine", shape_recipe="paper")
 
