@@ -143,6 +143,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         ):
             yield
     finally:
+        model.train(modes[0][1])  # some layers drop what they cached in evaluation here
         for module, training in modes:
             module.training = training
 

@@ -42,9 +42,11 @@ def test_shrunk_weights_are_valid_and_give_the_shrunk_scale(raw, shrink, power):
     assert torch.autograd.grad(weights[0], adaptor.raw)[0].isfinite().all()
 
 
-def test_single_map_is_blended_with_its_max_pool():
-    adaptor, x = ShapeAdaptor(raw=0.4), torch.rand(2, 3, 9, 14)
-    torch.testing.assert_close(adaptor(x), adaptor(F.max_pool2d(x, 2), x))
+@pytest.mark.parametrize("pool", ["max", "max_ceil"])
+@pytest.mark.parametrize("learning", [False, True])
+def test_single_map_is_blended_with_its_max_pool(pool, learning):
+    adaptor, x = ShapeAdaptor(raw=0.4, pool=pool), torch.rand(2, 3, 9, 14, requires_grad=learning)
+    torch.testing.assert_close(adaptor(x), adaptor(F.max_pool2d(x, 2, ceil_mode=pool == "max_ceil"), x))
 
 
 def test_detail_pool_blends_a_smoothed_and_a_sharpened_map():

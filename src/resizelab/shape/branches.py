@@ -106,11 +106,25 @@ class Branches:
             step = round(1 / scale)
             if step * scale != 1:
                 return F.adaptive_max_pool2d(x, size)
+            if (
+                step == 2
+                and x.is_cpu
+                and not x.requires_grad
+                and 2 * size[0] <= height
+                and 2 * size[1] <= width
+            ):
+                return _max_of_pairs(x[:, :, : 2 * size[0], : 2 * size[1]])
             window = min(step, height), min(step, width)
             return F.max_pool2d(x, window, ceil_mode=self.pool == "max_ceil")
         if scale < 0.5:  # two taps a side would skip pixels
             return F.adaptive_avg_pool2d(x, size)
         return resize_map(x, size, align_corners=False)
+
+
+def _max_of_pairs(x: Tensor) -> Tensor:
+    """A 2x2 max pool. On a CPU max_pool2d also finds the indices, which only a backward pass needs."""
+    rows = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
+    return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
 def resize_map(x: Tensor, size: Size, align_corners: bool) -> Tensor:

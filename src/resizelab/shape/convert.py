@@ -78,13 +78,14 @@ def _convert(
         limit = 4 * (options.final_size or PAPER_FINAL_SIZE) * max(size) / min(size)
     form = scales, options.power, options.pool, options.align_corners, options.rounding
     try:
-        settings = ShapeSettings(mode, size, *place(backbone, size, options), *form, limit)
+        removed, sites = place(backbone, size, options)
+        settings = ShapeSettings(mode, size, removed, sites, *form, limit)
         layouts = Layouts(backbone, settings)
         settings = replace(settings, sites=with_smallest_sizes(settings.sites, layouts))
     except LayerError as error:
         raise ValueError(
             f"Cannot adapt {type(backbone).__name__} at input size {size}, because {error}. "
-            "Every layer must run on maps of any size, without looking at their values."
+            "Choose a network whose layers take maps of any size, or raise input_size if a map is too small."
         ) from error
     network = copy.deepcopy(backbone)
     adaptors = _install_adaptors(network, settings)

@@ -21,7 +21,8 @@ class HostCopy:
         return self.read_if_changed(tensor) if tensor.is_cuda else tuple(tensor.tolist())
 
     def read_if_changed(self, tensor: Tensor) -> tuple[float, ...]:
-        address = torch._C._data_address  # unlike data_ptr, this does not count as a write
+        # Unlike data_ptr, this does not count as a write.
+        address = torch._C._data_address  # type: ignore[attr-defined]
         if self._clone is None or address(tensor) != address(self._clone):
             self._values = tuple(tensor.tolist())
             self._clone = torch._lazy_clone(tensor.detach())

@@ -1,6 +1,6 @@
 """The exact sizes and costs of a network for any choice of its adaptors' output sizes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -53,6 +53,12 @@ class Layouts:
             cost, shapes = self._stretch(index + 1, outputs[-1], choose)
             costs.append(own + cost)
         return Layout(tuple(inputs), tuple(outputs), tuple(costs))
+
+    def with_outputs(self, sizes: Sequence[Size]) -> Layout:
+        return self(lambda index, _: sizes[index])
+
+    def unscaled(self) -> Layout:
+        return self(lambda _, size: size)
 
     def _stretch(self, index: int, size: Size, choose: Choose) -> tuple[Cost, list[torch.Size]]:
         if (index, size) not in self._known:

@@ -54,14 +54,14 @@ def place(backbone: nn.Module, size: Size, options: Options) -> tuple[dict[str, 
 
 def with_smallest_sizes(sites: Sequence[Site], layouts: Layouts) -> tuple[Site, ...]:
     """Find the least side that each adaptor may give. Raises LayerError if a layer needs particular sizes."""
-    usual = layouts(lambda _, size: size).inputs
+    usual = layouts.unscaled().inputs
     for taller, wider in ((1, 2), (3, 1)):
-        layouts(lambda i, _, more=(taller, wider): (usual[i][0] + more[0], usual[i][1] + more[1]))  # type: ignore[misc]
+        layouts.with_outputs([(height + taller, width + wider) for height, width in usual])
     sides = [1] * len(sites)
     while True:
         try:
             for more in (0, 1):
-                layouts(lambda i, _, more=more: (sides[i] + more, sides[i] + more))  # type: ignore[misc]
+                layouts.with_outputs([(side + more, side + more) for side in sides])
             return tuple(replace(site, smallest=side) for site, side in zip(sites, sides, strict=True))
         except LayerError:
             index = layouts.adaptors_passed - 1

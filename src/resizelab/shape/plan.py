@@ -34,7 +34,7 @@ class Planner:
         self.adaptors = list(adaptors)
         self._layouts = layouts
         self._mix = settings.mix
-        self._unscaled = layouts(lambda _, size: size).inputs
+        self._unscaled = layouts.unscaled().inputs
         self._latest: tuple[list[tuple[float, ...]], ShapePlan] | None = None
 
     def current(self) -> ShapePlan:

@@ -32,9 +32,12 @@ def starting_tilts(planner: Planner, options: Options) -> list[float]:
         return [largest_passing(lambda tilt: allowed([tilt] * count), low, start)] * count
     # Each resize blurs a trained network's features, so the earliest adaptors take all they can.
     tilts: list[float] = []
-    for index in range(count):
-        rest = [start] * (count - index - 1)
-        tilts.append(largest_passing(lambda tilt, rest=rest: allowed([*tilts, tilt, *rest]), low, start))  # type: ignore[misc]
+
+    def allowed_next(tilt: float) -> bool:
+        return allowed([*tilts, tilt, *[start] * count][:count])
+
+    for _ in range(count):
+        tilts.append(largest_passing(allowed_next, low, start))
     return tilts
 
 

@@ -82,12 +82,15 @@ def _describe(trace: Trace, call: Call, following: Call | None) -> Unit:
         reduction = 2.0 if strided else 1.0
     else:
         reduction = max(size) / max(_size(following))
-    entry = call
+    entry, first = call, trace.convolutions_in(call.start, call.end)[0]
     # Gradient checkpointing calls the children of a Sequential directly.
-    while isinstance(entry.module, nn.Sequential) and _stands_alone(trace, entry.children[0]):
+    while isinstance(entry.module, nn.Sequential) and _opens_with(trace, entry.children[0], first.time):
         entry = entry.children[0]
-    host = trace.convolutions_in(call.start, call.end)[0].layer
-    return Unit(call.name, entry.name, host, size, reduction, strided, _residual_order(call))
+    return Unit(call.name, entry.name, first.layer, size, reduction, strided, _residual_order(call))
+
+
+def _opens_with(trace: Trace, child: Call, time: int) -> bool:
+    return time < child.end and _stands_alone(trace, child)
 
 
 def _size(call: Call) -> Size:
