@@ -134,7 +134,7 @@ def check_in_a_new_process(prelude="", **environment):
 
 
 def test_the_vector_width_of_avx512_on_a_baseline_processor(tmp_path):
-    prelude = "from resizelab._kernels.cpu import machine; machine.LANES = 16"
+    prelude = "from resizelab._kernels.cpu import machine; machine.LANES, machine.COMBINED = 16, 32"
     check_in_a_new_process(prelude, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
 
 

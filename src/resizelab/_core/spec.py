@@ -24,8 +24,9 @@ def _is_integer(value: object) -> bool:
     return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
-def _is_finite(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+def _is_finite(value: Any) -> bool:
+    is_real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return is_real and math.isfinite(value)
 
 
 def as_size(value: Any, name: str = "size") -> Size:
@@ -101,6 +102,9 @@ class MullerSpec:
         )
         # The settings as one constant, which is how they pass through torch's operators and compiler.
         vars(self)["key"] = repr(tuple(getattr(self, name) for name in _FIELDS))
+
+    def __hash__(self) -> int:
+        return hash(self.key)  # far quicker than hashing the fields, on every call's cache look-up
 
     @staticmethod
     @lru_cache(maxsize=256)

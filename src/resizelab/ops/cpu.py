@@ -65,13 +65,13 @@ def muller_backward(
     """The gradients of the images, of size `source`, and of `params`. With no `source` the first is empty."""
     grad = grad.contiguous(memory_format=memory_format(channels_last))
     threads, dtype = torch.get_num_threads(), _NAMES[grad.dtype]
-    image_values = grad[0].numel()
+    image_values = grad.numel() // len(grad)
 
     def through_tanh(first: int, count: int, level_grads: int) -> Tensor:
         sums = detail_gradients(
             dtype,
             threads,
-            grad=grad[first].data_ptr(),
+            grad=grad.data_ptr() + first * image_values * grad.itemsize,
             details=details.data_ptr() + first * image_values * details.itemsize,
             params=params.data_ptr(),
             level_grads=level_grads,

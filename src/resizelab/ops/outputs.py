@@ -17,8 +17,8 @@ def result_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def is_channels_last(images: Tensor) -> bool:
     """Whether (N, C, H, W) `images` keep each pixel's channels together, as crops of such images do too."""
-    _, channels, height, width = images.shape
-    return channels > 1 and images.stride(1) == 1 and (height * width > 1 or images.stride(3) == channels)
+    (_, channels, height, width), strides = images.shape, images.stride()
+    return channels > 1 and strides[1] == 1 and (height * width > 1 or strides[3] == channels)
 
 
 def memory_format(channels_last: bool) -> torch.memory_format:

@@ -9,8 +9,21 @@ from numba import types
 from . import pool
 from .compiling import compile_kernel, inline
 from .jobs import DETAIL_GRADIENTS, DETAIL_GRADIENTS_TYPE
-from .machine import LANES
-from .simd import STORED, advance, fma, load, pointer, real_type, splat, store, take_ticket, tanh, total
+from .machine import AHEAD, COMBINED
+from .simd import (
+    STORED,
+    advance,
+    fma,
+    load,
+    pointer,
+    prefetch,
+    real_type,
+    splat,
+    store,
+    take_ticket,
+    tanh,
+    total,
+)
 
 # Fixed, so that sums do not depend on the thread count; short, so that float32 sums stay accurate.
 _TASK_SIZE = 8192
@@ -25,6 +38,8 @@ def _sweep(width: int) -> Any:
         alpha, beta = splat(params[2 * layer], width), splat(params[2 * layer + 1], width)
         alpha_sum = beta_sum = splat(real(0), width)
         for at in range(first, end, width):
+            prefetch(details, at + AHEAD, width)
+            prefetch(grad, at + AHEAD, width)
             detail, upstream = load(details, at, width), load(grad, at, width)
             squashed = tanh(fma(alpha, detail, beta))
             inner = upstream - upstream * squashed * squashed
@@ -38,7 +53,7 @@ def _sweep(width: int) -> Any:
     return sweep
 
 
-_sweep_vectors, _sweep_scalars = _sweep(LANES), _sweep(1)
+_sweep_vectors, _sweep_scalars = _sweep(COMBINED), _sweep(1)
 
 
 @cache
@@ -54,7 +69,7 @@ def _kernel(dtype: str) -> Any:
             if first >= job.count:
                 return
             end = min(first + _TASK_SIZE, job.count)
-            whole = end - end % LANES
+            whole = end - end % COMBINED
             sums = advance(pointer(job.sums, types.float64), task * 2 * job.layers)
             for layer in range(job.layers):
                 _sweep_vectors(job, layer, first, whole, sums, stored, real)

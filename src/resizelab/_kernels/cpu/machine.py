@@ -15,3 +15,8 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 HAS_FLOAT16 = "+f16c" in _FEATURES or platform.machine().lower() in ("arm64", "aarch64")
 
 CACHE_LINE = 64
+
+# Values in one step of an elementwise loop: two vectors, because each step of tanh waits for the one before.
+COMBINED = 2 * LANES
+# How many values ahead such a loop prefetches.
+AHEAD = 512

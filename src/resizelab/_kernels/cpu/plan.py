@@ -12,8 +12,8 @@ from ..._core.bands import Band, BandPair, band_macs, muller_bands
 from ..._core.spec import MullerSpec
 from . import pool
 from .jobs import RESAMPLE, ROW_SUM, TERM
-from .machine import CACHE_LINE, LANES
-from .resample import COMBINED, resample_kernel
+from .machine import CACHE_LINE, COMBINED, LANES
+from .resample import resample_kernel
 from .tiles import STRIP, TILE_ROWS
 
 # Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
@@ -123,7 +123,7 @@ class Plan:
     def _lay_out_scratch(self, job: np.record, source_width: int) -> None:
         def values(in_a_row: int) -> int:
             """For a whole tile, with room for loops that run over the end by part of their step."""
-            return _round_up((in_a_row + LANES) * job.tile_rows, COMBINED)
+            return _round_up((in_a_row + LANES) * job.tile_rows + STRIP, COMBINED)
 
         real, row_sums = self._real.itemsize, job.tile_rows * job.together
         job.tile_size = values(job.width * job.interleave)

@@ -7,7 +7,7 @@ from numba import types
 
 from .compiling import compile_kernel, inline, subroutine
 from .jobs import RESAMPLE_TYPE, TERM_TYPE
-from .machine import CACHE_LINE, LANES
+from .machine import AHEAD, CACHE_LINE, COMBINED
 from .simd import (
     STORED,
     address_of,
@@ -25,11 +25,6 @@ from .simd import (
 )
 from .tiles import in_row_order, pass_across, pass_down
 
-# Several vectors at a time, because each step of tanh waits for the one before it.
-COMBINED = 2 * LANES
-# How many values ahead of a write to prefetch.
-_AHEAD = 512
-
 
 @subroutine
 def _write(values: Any, count: int, gain: Any, offset: Any, out: Any, partner: Any, real: Any) -> Any:
@@ -37,10 +32,10 @@ def _write(values: Any, count: int, gain: Any, offset: Any, out: Any, partner: A
     whole, products = count - count % COMBINED, splat(real(0), COMBINED)
     for at in range(0, whole, COMBINED):
         value = load(values, at, COMBINED)
-        prefetch(out, at + _AHEAD, COMBINED)
+        prefetch(out, at + AHEAD, COMBINED)
         store(out, at, fma(value, splat(gain, COMBINED), splat(offset, COMBINED)))
         if address_of(partner):
-            prefetch(partner, at + _AHEAD, COMBINED)
+            prefetch(partner, at + AHEAD, COMBINED)
             products = fma(value, load(partner, at, COMBINED), products)
     product = total(products)
     for at in range(whole, count):

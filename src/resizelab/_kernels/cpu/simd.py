@@ -6,7 +6,7 @@ Loads widen every stored dtype to float32 (float64 stays), and stores narrow it 
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -30,7 +30,7 @@ _TANH_P = (1.52090465e-08, 2.1879612e-05, 0.00357069276, 0.134437385, 1.0)
 _TANH_Q = (8.51382556e-07, 0.000340980588, 0.0261610067, 0.467770663, 1.0)
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-Builder = ir.IRBuilder
+Builder: TypeAlias = ir.IRBuilder
 
 
 class Vector(types.Type):

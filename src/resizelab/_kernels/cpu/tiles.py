@@ -104,14 +104,15 @@ def pass_down(job: Any, terms: Any, first: int, scratch: int, stored: Any, real:
     furthest = _list_row_sums(job, terms, first, sums, real)
     widest = advance(sums, together - 1)
     next_tile = max(furthest - widest.top - (widest.taps - 1 - widest.fresh) * stride, 0)
-    # A row's last vector may read on into the next row, but never past the end of the source.
-    readable = min(line + LANES - 1, terms.extent - furthest)
+    # A row's last strip reads on into the next row, to save several short ones, but never past the source.
+    readable = terms.extent - furthest
     x = 0
     while x < line:
         ahead = STRIP if x + STRIP < line else next_tile - x
         out = staging if rows > 1 else advance(columns, x)
         args = (advance(source, x), stride, ahead, sums, rows * together, out, real)
-        left = readable - x
+        wanted = line - x
+        left = min(readable - x, wanted + max(wanted // 3, LANES - 1))
         if left >= 8 * LANES:
             done = _down8(*args)
         elif left >= 4 * LANES:
@@ -125,7 +126,7 @@ def pass_down(job: Any, terms: Any, first: int, scratch: int, stored: Any, real:
         for index in range(together if rows > 1 else 0):
             strip = advance(staging, index * TILE_ROWS * STRIP)
             target = advance(columns, index * job.columns_size + x * TILE_ROWS)
-            for at in range(0, done, LANES):
+            for at in range(0, min(done, wanted), LANES):
                 for row in range(0, TILE_ROWS, LANES):
                     block = advance(strip, row * STRIP + at)
                     transpose(block, STRIP, advance(target, at * TILE_ROWS + row), TILE_ROWS)
