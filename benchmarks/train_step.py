@@ -29,7 +29,7 @@ def main():
     parser.add_argument("--work-size", type=int, default=146)
     parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--batch-size", type=int, default=Recipe.batch_size)
-    parser.add_argument("--rounds", type=int, default=12, help="each is one resizer interval of steps")
+    parser.add_argument("--rounds", type=int, default=8, help="each is one resizer interval of steps")
     args = parser.parse_args()
 
     accelerator = Accelerator()
