@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from types import ModuleType
 
 import torch
@@ -13,12 +14,17 @@ from .._kernels.cpu.machine import HAS_FLOAT16
 from . import cpu
 
 BACKENDS = ("auto", "plain", "triton")
+# The back ends that give CUDA tensors to Triton. "auto" joins once the kernels have run on hardware.
+_TRITON_BACKENDS = ("triton",)
+_HAS_TRITON = find_spec("triton") is not None
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
 def _checked(name: str, source: str) -> str:
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}.")
+    if name == "triton" and not _HAS_TRITON:
+        raise ValueError(f'{source} is "triton", but Triton is not installed. Install it, or choose "auto".')
     return name
 
 
@@ -40,6 +46,12 @@ def use_backend(name: str) -> Iterator[None]:
         _chosen = previous
 
 
+def _is_interpreted(tensor: Tensor) -> bool:
+    """Whether Triton's interpreter, which checks the kernels without a GPU, is to run them on this tensor."""
+    wanted = _chosen == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    return wanted and tensor.dtype != torch.float64
+
+
 def is_fused(tensor: Tensor) -> bool:
     """Whether a fused kernel serves this tensor now."""
     needs_stock_operators = (
@@ -52,11 +64,18 @@ def is_fused(tensor: Tensor) -> bool:
         return False
     if tensor.is_cpu:
         return HAS_FLOAT16 or tensor.dtype != torch.float16
-    return False
+    return tensor.is_cuda and _HAS_TRITON and _chosen in _TRITON_BACKENDS and tensor.dtype != torch.float64
 
 
 def kernels_for(tensor: Tensor) -> ModuleType:
-    """The module with the four fused passes for this tensor's device; `cpu` shows their signatures."""
+    """The module with the four fused passes for this tensor's device; `cpu` shows their signatures.
+
+    For CUDA the chosen back end has no say: backward passes and compiled graphs may outlive its block.
+    """
+    if tensor.is_cuda or _is_interpreted(tensor):
+        from . import cuda
+
+        return cuda
     return cpu
 
 
