@@ -120,17 +120,17 @@ def test_a_source_is_never_overwritten(run, args):
     assert before.items() <= contents("in").items()
 
 
-def test_only_an_earlier_thumbnail_is_replaced_unasked(run):
+def test_no_other_file_is_replaced_unasked(run):
     photos("in/a.jpg", "in/b.jpg")
     photos("out/a.png")
     photos("out/b.png", size=(16, 16))
     before = contents("out")
     status, errors = run("in", "--out", "out")
-    assert status == 1 and len(errors) == 1 and "a.png" in errors[0]
-    assert contents("out")["a.png"] == before["a.png"]
-    assert contents("out")["b.png"] != before["b.png"]
+    assert status == 1 and len(errors) == 2 and all("--overwrite" in error for error in errors)
+    assert contents("out") == before
     assert run("in", "--out", "out", "--overwrite") == (0, [])
-    assert contents("out")["a.png"] != before["a.png"]
+    assert not before.items() & contents("out").items()
+    assert run("in", "--out", "out") == (0, [])
 
 
 def test_jobs_are_taken_as_they_are_needed():

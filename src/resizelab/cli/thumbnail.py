@@ -24,7 +24,7 @@ def thumbnail(
     ] = "png",
     overwrite: Annotated[
         bool,
-        typer.Option("--overwrite", help="Also replace files in --out that have another size."),
+        typer.Option("--overwrite", help="Replace files in --out that differ from the new thumbnail."),
     ] = False,
 ) -> None:
     """Make thumbnails with a resizer, keeping relative paths and names."""

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 
-from PIL import Image
-
 from .._core.files import atomic_file
 from .encode import encode
 from .make import Resizer
@@ -20,14 +18,15 @@ def write_thumbnails(
 ) -> Iterator[OSError | None]:
     """Do the jobs, yielding as each ends: None, or the error that stopped that job alone.
 
-    An existing target is replaced if it has the thumbnail's size, or else with `overwrite`.
+    An existing target with other contents is replaced only with `overwrite`.
     """
 
     def attempt(job: Job) -> OSError | None:
         try:
+            content = encode(resizer.apply(job.source), image_format)
             if job.target.exists():
-                _check_replaceable(job, resizer.spec.size, overwrite)
-            _write(job, encode(resizer.apply(job.source), image_format))
+                _check_replaceable(job, content, overwrite)
+            _write(job, content)
         except OSError as error:
             return error
         except MemoryError:
@@ -62,22 +61,15 @@ def _write(job: Job, content: bytes) -> None:
         ) from error
 
 
-def _check_replaceable(job: Job, size: tuple[int, int], overwrite: bool) -> None:
-    """Thumbnails carry no mark, so only its size tells an earlier one from someone's original."""
+def _check_replaceable(job: Job, content: bytes, overwrite: bool) -> None:
+    """Thumbnails carry no mark, so nothing tells an earlier, different one from someone's original."""
     if job.target.samefile(job.source):
         raise overwrites_source(job)
-    if overwrite:
-        return
-    try:
-        with Image.open(job.target) as existing:
-            if (existing.height, existing.width) == size:
-                return
-    except (OSError, ValueError, Image.DecompressionBombError):
-        pass
-    raise FileExistsError(
-        f"{job.target} exists and is not a {size[0]} x {size[1]} thumbnail. "
-        "Choose another --out, or pass --overwrite."
-    )
+    if not overwrite and (job.target.stat().st_size != len(content) or job.target.read_bytes() != content):
+        raise FileExistsError(
+            f"{job.target} exists and differs from the new thumbnail. "
+            "Choose another --out, or pass --overwrite."
+        )
 
 
 def _core_count() -> int:
