@@ -62,7 +62,7 @@ def restore_shapes(backbone: nn.Module, settings: dict[str, Any]) -> nn.Module:
             else:
                 install(network, record, partial(_frozen_adaptor, network, record))
                 keep_settings(network, record)
-    except (AttributeError, LayerError) as error:
+    except (AttributeError, IndexError, LayerError) as error:
         raise ValueError(
             f"The shape settings do not fit this {type(backbone).__name__}: {error}. "
             "Pass the same kind of backbone that was adapted."

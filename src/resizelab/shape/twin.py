@@ -5,10 +5,12 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .._core.spec import Size
 from ..cost import blank_image
@@ -20,6 +22,18 @@ _ONE_RUN_AT_A_TIME = threading.Lock()
 
 class LayerError(ValueError):
     """A layer failed in a dry run. The message names it."""
+
+
+class _SkipElementwise(TorchFunctionMode):
+    """On the meta device these run as dozens of Python steps, only to return their input's shape."""
+
+    _FUNCTIONS = (F.batch_norm, F.relu, F.relu6, F.hardtanh, F.hardswish, F.silu)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func not in self._FUNCTIONS:
+            return func(*args, **kwargs)
+        return args[0].zero_() if kwargs.get("inplace") else torch.empty_like(args[0])
 
 
 def weightless_twin(model: nn.Module) -> nn.Module:
@@ -40,7 +54,7 @@ def dry_run(twin: nn.Module, size: Size, run: Callable[[Tensor], T]) -> T:
     """Call `run` on a weightless image. Raises LayerError if a layer of the twin fails."""
 
     def task() -> T:
-        with torch.no_grad():
+        with torch.no_grad(), _SkipElementwise():
             return run(blank_image(twin, size))
 
     # A new thread has none of the caller's autocast, inference, tracing or profiling modes.
