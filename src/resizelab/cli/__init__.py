@@ -9,7 +9,7 @@ from .messages import print_error
 from .thumbnail import thumbnail
 from .train import evaluate, fit, predict
 
-_TRAIN_PACKAGES = frozenset({"torch", "torchvision", "timm", "accelerate", "safetensors"})
+_TRAIN_PACKAGES = frozenset({"torch", "torchvision", "timm", "accelerate", "safetensors", "pyarrow"})
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(fit)

@@ -18,6 +18,8 @@ BACKENDS = ("auto", "plain", "triton")
 _TRITON_BACKENDS = ("triton",)
 _HAS_TRITON = find_spec("triton") is not None
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+# Results follow their input's layout, and cached tables must not be allocated inside a CUDA graph.
+OPERATOR_TAGS = (torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe)
 
 
 def _checked(name: str, source: str) -> str:

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from .._core.spec import Size, SizeLike, as_size
 from . import plain
-from .backends import FLOATS, is_fused, is_traced, kernels_for, refuse_second_derivatives
+from .backends import FLOATS, OPERATOR_TAGS, is_fused, is_traced, kernels_for, refuse_second_derivatives
 from .outputs import is_channels_last, new_images, real_dtype
 
 
-@torch.library.custom_op("resizelab::blend", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+@torch.library.custom_op("resizelab::blend", mutates_args=(), tags=OPERATOR_TAGS)
 def _forward_op(
     branches: list[Tensor], weights: Tensor, size: list[int], align_corners: bool, channels_last: bool
 ) -> Tensor:
@@ -27,7 +27,7 @@ def _(
     return new_images(weights, (*branches[0].shape[:2], *size), branches[0].dtype, channels_last)
 
 
-@torch.library.custom_op("resizelab::blend_backward", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+@torch.library.custom_op("resizelab::blend_backward", mutates_args=(), tags=OPERATOR_TAGS)
 def _backward_op(
     grad: Tensor,
     branches: list[Tensor],
@@ -121,7 +121,7 @@ def _as_weights(weights: Tensor | Sequence[Tensor | float], like: Tensor, count:
             w.reshape(()) if isinstance(w, Tensor) else like.new_full((), w, dtype=real) for w in weights
         )
         weights = torch.stack([value.to(like.device, real) for value in values])
-    weights = torch.as_tensor(weights, dtype=real, device=like.device)
+    weights = torch.as_tensor(weights, dtype=real).to(like.device, non_blocking=not like.is_cpu)
     if weights.shape != (count,):
         raise ValueError(
             f"weights must hold one value for each of {count} branches, got shape {tuple(weights.shape)}."

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from .._core.spec import MullerSpec, SizeLike
 from . import plain
-from .backends import FLOATS, is_fused, is_traced, kernels_for, refuse_second_derivatives
+from .backends import FLOATS, OPERATOR_TAGS, is_fused, is_traced, kernels_for, refuse_second_derivatives
 from .outputs import is_channels_last, new_images, new_muller_outputs, real_dtype
 
 _DEFAULTS = asdict(MullerSpec(1))
 
 
-@torch.library.custom_op("resizelab::muller", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+@torch.library.custom_op("resizelab::muller", mutates_args=(), tags=OPERATOR_TAGS)
 def _forward_op(images: Tensor, params: Tensor, key: str, keep_details: bool) -> tuple[Tensor, Tensor]:
     return kernels_for(images).muller_forward(images, params, MullerSpec.from_key(key), keep_details)
 
@@ -26,7 +26,7 @@ def _(images: Tensor, params: Tensor, key: str, keep_details: bool) -> tuple[Ten
     return new_muller_outputs(images, spec.size, spec.layers if keep_details else 0)
 
 
-@torch.library.custom_op("resizelab::muller_backward", mutates_args=(), tags=(torch.Tag.needs_exact_strides,))
+@torch.library.custom_op("resizelab::muller_backward", mutates_args=(), tags=OPERATOR_TAGS)
 def _backward_op(
     grad: Tensor, details: Tensor, params: Tensor, key: str, source: list[int] | None, channels_last: bool
 ) -> tuple[Tensor, Tensor]:
@@ -154,7 +154,8 @@ def muller_resize(
     """
     if not isinstance(params, Tensor):
         first = images[0] if isinstance(images, list | tuple) and images else images
-        params = torch.as_tensor(params, dtype=torch.float64, device=getattr(first, "device", None))
+        params = torch.as_tensor(params, dtype=real_dtype(getattr(first, "dtype", torch.float32)))
+        params = params.to(getattr(first, "device", params.device), non_blocking=True)
     layers = params.shape[0] if params.ndim == 2 else 2
     settings = {"size": size, "layers": layers, **settings}
     if torch.compiler.is_compiling():

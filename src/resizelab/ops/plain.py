@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._core.bands import muller_bands
 from .._core.spec import MullerSpec, Size
-from .backends import is_traced
+from .backends import OPERATOR_TAGS, is_traced
 from .outputs import is_channels_last, memory_format, real_dtype, result_dtype
 
 
@@ -33,10 +33,10 @@ def _build_matrices(
 
 # What torch.compiler.assume_constant_result does, without the second it takes to import the compiler.
 _build_matrices._dynamo_marked_constant = True  # type: ignore[attr-defined]
-_cached_matrices = lru_cache(maxsize=16)(_build_matrices)
+_cached_matrices = lru_cache(maxsize=64)(_build_matrices)
 
 
-@torch.library.custom_op("resizelab::band_matrices", mutates_args=())
+@torch.library.custom_op("resizelab::band_matrices", mutates_args=(), tags=OPERATOR_TAGS)
 def _matrices_op(key: str, height: int, width: int, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
     return [matrix.clone() for matrix in _cached_matrices(key, height, width, dtype, device)]
 
@@ -63,9 +63,12 @@ def muller(images: Tensor, params: Tensor, spec: MullerSpec) -> Tensor:
     real = real_dtype(images.dtype)
     down, across = _matrices(images, spec, real)
     centre, radius = spec.units(images.dtype == torch.uint8)
-    pixels = (images.to(real) - centre) / radius
+    pixels, levels = images.to(real, memory_format=torch.contiguous_format).contiguous(), []
     with _without_autocast(images.device):
-        levels = [down[level] @ (pixels @ across[level].T) for level in range(spec.layers + 1)]
+        for level in range(spec.layers + 1):
+            # Units change after resizing, where images are small. Zero padding takes weight from the centre.
+            centres = centre * torch.outer(down[level].sum(1), across[level].sum(1))
+            levels.append((down[level] @ (pixels @ across[level].T) - centres) / radius)
     out, params = levels[0], params.to(real)
     for layer in range(spec.layers):
         out = out + torch.tanh(params[layer, 0] * (levels[layer + 1] - levels[layer]) + params[layer, 1])
