@@ -133,3 +133,14 @@ def test_the_cache_leaves_out_and_names_what_it_cannot_read(tmp_path, monkeypatc
 def test_the_default_work_size_invents_no_pixels():
     assert images.default_work_size((224, 224), (3000, 4000)) == (512, 512)
     assert images.default_work_size((32, 32), (32, 48)) == (32, 48)
+
+
+@pytest.mark.parametrize("train, held_out", [("Training", "Testing"), ("seg_train", "seg_test")])
+def test_splits_under_other_names_do_not_pass_for_classes(tmp_path, train, held_out):
+    touch(tmp_path, *(f"{split}/{name}/1.jpg" for split in (train, held_out) for name in "ab"))
+    with pytest.raises(ValueError, match=f"{train} and {held_out} .* look like splits"):
+        read(tmp_path)
+
+
+def test_classes_may_sound_like_splits(tmp_path):
+    assert len(read(touch(tmp_path, "freight_train/1.jpg", "test_tube/1.jpg")).classes) == 2

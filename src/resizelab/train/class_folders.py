@@ -1,9 +1,12 @@
 """Folders of class folders, with or without named splits above them."""
 
+import re
 from pathlib import Path
 
 from ..thumbnail.folders import find_images, is_hidden, is_image_name
 from .samples import HELD_OUT_NAMES, Dataset, Sample
+
+_MOST_SPLITS = 4
 
 
 def read_class_folders(root: Path) -> Dataset:
@@ -18,6 +21,7 @@ def read_class_folders(root: Path) -> Dataset:
     if not splits:
         if "train" in folders and len(folders) > 1 and folders.keys() <= {"train", *HELD_OUT_NAMES}:
             return dataset  # splits without labels, which must not pass for classes
+        _refuse_misnamed_splits(root, folders)
         dataset.train = _read_split(root, dataset.notes)
     else:
         used = [name for name in HELD_OUT_NAMES if name in splits][:1]
@@ -30,6 +34,18 @@ def read_class_folders(root: Path) -> Dataset:
             dataset.notes.append(f"Not used in {root}: {', '.join(unused)}.")
     dataset.classes = sorted({sample.label for sample in dataset.train})
     return dataset
+
+
+def _refuse_misnamed_splits(root: Path, folders: dict[str, Path]) -> None:
+    """Class folders are searched to any depth, so Training/ and Testing/ would pass for two classes."""
+    training = [folder for name, folder in folders.items() if "train" in name and _holds_classes(folder)]
+    held_out = [folder for name, folder in folders.items() if re.search("val|test|dev", name)]
+    # A few folders only: among many classes, "freight_train" and "test_tube" are just names.
+    if training and held_out and training[0] != held_out[0] and len(folders) <= _MOST_SPLITS:
+        raise ValueError(
+            f"{training[0].name} and {held_out[0].name} in {root} look like splits, not classes. "
+            "Rename or link them as train and val."
+        )
 
 
 def _subfolders(folder: Path) -> list[Path]:
