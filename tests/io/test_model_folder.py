@@ -277,3 +277,14 @@ def test_other_peoples_files_are_never_replaced(tmp_path):
     (tmp_path / "m/notes.txt").touch()
     with pytest.raises(FileExistsError, match=r"notes\.txt"):
         rl.save(small(), tmp_path / "m")
+
+
+def test_a_folder_that_cannot_be_swapped_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(OSError, match="the current folder"):
+        rl.save(small(), ".")
+    (tmp_path / "volume").mkdir()
+    monkeypatch.setattr(type(tmp_path), "is_mount", lambda path: path.name == "volume")
+    with pytest.raises(OSError, match="a mount point"):
+        rl.save(small(), "volume")
+    rl.save(small(), "volume/run")

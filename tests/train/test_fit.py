@@ -197,3 +197,9 @@ def test_two_processes_agree_and_count_each_image_once(data, tmp_path):
     assert metrics["images"] == 9
     assert metrics["scales"] != metrics["starting_shapes"]["scales"]
     assert first["resizer.params"].any()
+
+
+def test_a_saved_model_is_not_trained_over_unasked(tiny_fit, run, data, tmp_path):
+    rl.save(rl.load(run.folder), tmp_path / "mine")
+    with pytest.raises(FileExistsError, match=r"saved model.*--overwrite"):
+        tiny_fit(data, tmp_path / "mine")

@@ -16,6 +16,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from accelerate.utils import gather_object
 
+from .._core.documents import CONFIG_NAME
 from .._core.spec import Size, SizeLike, as_size
 from ..io import check_model_destination, save
 from ..models.paper import PAPER_NETWORKS
@@ -90,6 +91,8 @@ def fit(
     data = Path(data)
     folder = _default_folder(data, model, size) if out is None else Path(out)
     check_model_destination(folder, overwrite)
+    if not overwrite and (folder / CONFIG_NAME).exists():  # `save` alone would replace it
+        raise FileExistsError(f"{folder} holds a saved model. Choose another --out, or pass --overwrite.")
     if data.resolve().is_relative_to(folder.resolve()):
         raise ValueError(
             f"The data, {data}, lies inside {folder}, which the run replaces. Choose another --out."
