@@ -203,3 +203,17 @@ def test_a_saved_model_is_not_trained_over_unasked(tiny_fit, run, data, tmp_path
     rl.save(rl.load(run.folder), tmp_path / "mine")
     with pytest.raises(FileExistsError, match=r"saved model.*--overwrite"):
         tiny_fit(data, tmp_path / "mine")
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "mobilenetv3_small_050"])
+def test_a_new_head_starts_small_however_few_the_classes(tiny_fit, data, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *args, **kwargs: None)
+    result = tiny_fit(data, tmp_path / "run", model=name, width=None, size=32, epochs=1, lr=0)
+    weight = load_file(result.folder / "model.safetensors")["classifier.weight"]
+    assert 0 < weight.abs().max() <= weight.shape[1] ** -0.5
+
+
+def test_a_network_with_extra_heads_trains_and_loads(tiny_fit, data, tmp_path):
+    settings = {"model": "torchvision:googlenet", "width": None, "pretrained": False, "size": 32}
+    result = tiny_fit(data, tmp_path / "run", epochs=1, batch_size=24, **settings)
+    assert rl.load(result.folder)(torch.rand(2, 3, 24, 24)).shape == (2, 3)

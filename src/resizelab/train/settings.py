@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from timm.models import EfficientNet, MobileNetV3
+from torch import nn
 
 from .._core.spec import BASES, Size
 from ..cost import count_macs
@@ -12,6 +14,9 @@ from ..models.paper import PAPER_NETWORKS
 from ..nn import Muller, Resized
 from ..shape import MODES, parse_budget
 from .recipes import Recipe, check_choice, check_number
+
+# In training these would return a tuple of logits.
+_WITH_EXTRA_HEADS = ("torchvision:googlenet", "torchvision:inception_v3")
 
 
 class NoWeightsError(OSError, ValueError):
@@ -52,6 +57,8 @@ def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resize
     options: dict[str, Any] = {"drop_path_rate": recipe.drop_path} if recipe.drop_path else {}
     if settings.width is not None:
         options["width"] = settings.width
+    if settings.model in _WITH_EXTRA_HEADS:
+        options |= {"aux_logits": False, "init_weights": True}
     try:
         backbone = build_backbone(
             settings.model, classes, settings.pretrained, image_size=settings.size, **options
@@ -63,6 +70,8 @@ def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resize
             hint = "For random weights, pass --no-pretrained (pretrained=False)."
             raise NoWeightsError(f"{error} {hint}") from error
         raise
+    if settings.pretrained:
+        _calm_new_head(backbone)
     if settings.resizer == "muller":
         resizer = Muller(settings.size, settings.work_size)
     else:
@@ -70,6 +79,14 @@ def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resize
     model = Resized(backbone, resizer, quantize=True)
     check_runs(model, settings.model)
     return model
+
+
+def _calm_new_head(backbone: nn.Module) -> None:
+    """timm scales these heads by 1 / sqrt(classes). With few classes, their logits wreck the features."""
+    if isinstance(backbone, EfficientNet | MobileNetV3):
+        network: Any = backbone
+        if network.num_classes != network.pretrained_cfg["num_classes"]:
+            network.classifier.reset_parameters()
 
 
 def check_runs(model: Resized, name: str) -> None:
