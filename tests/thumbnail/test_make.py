@@ -71,3 +71,10 @@ def test_neither_the_function_nor_the_command_line_imports_torch(picture, tmp_pa
         "assert not {'torch', 'pillow_heif'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_fixed_resizer_by_name_needs_a_size(picture):
+    want = Image.fromarray(picture).resize((20, 12), Image.Resampling.NEAREST)
+    assert np.array_equal(rl.make_thumbnail(picture, "nearest", (12, 20)), want)
+    with pytest.raises(ValueError, match="--size"):
+        rl.make_thumbnail(picture, "bilinear")

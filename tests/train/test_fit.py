@@ -217,3 +217,9 @@ def test_a_network_with_extra_heads_trains_and_loads(tiny_fit, data, tmp_path):
     settings = {"model": "torchvision:googlenet", "width": None, "pretrained": False, "size": 32}
     result = tiny_fit(data, tmp_path / "run", epochs=1, batch_size=24, **settings)
     assert rl.load(result.folder)(torch.rand(2, 3, 24, 24)).shape == (2, 3)
+
+
+def test_a_fixed_resizer_by_name_takes_the_runs_sizes(run, data):
+    fixed = rl.Muller(16, work_size=24, layers=0, base="bicubic")
+    want = count_macs(rl.load(run.folder).backbone, 16) + fixed.macs(24)
+    assert rl.evaluate(run.folder, data, resizer="bicubic")["macs"] == want

@@ -13,7 +13,9 @@ from .messages import print_error
 
 def thumbnail(
     sources: Annotated[list[Path], typer.Argument(help="Image files, or folders to search.")],
-    resizer: Annotated[str, typer.Option(metavar="RUN|FILE|NAME", help="A run, a resizer file or a preset.")],
+    resizer: Annotated[
+        str, typer.Option(metavar="RUN|FILE|NAME", help="A run, a resizer file, a preset or a fixed resizer.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     size: Annotated[
         int | None, typer.Option(min=1, help="Height and width, in place of the resizer's own.")

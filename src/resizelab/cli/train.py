@@ -101,7 +101,8 @@ def evaluate(
     run: Run,
     data: Data,
     resizer: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A resizer file, run or preset to use instead.")
+        str | None,
+        typer.Option(metavar="FILE", help="A resizer file, run, preset or fixed resizer to use instead."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from accelerate import PartialState
 
+from .._core.documents import RESIZER_NAME
+from .._core.spec import BASES
 from ..io import load, read_config
 from ..nn import Muller, Resized
 from ..thumbnail.folders import find_images
@@ -32,7 +34,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run on the held-out images of `data`, or on all of them if it has no held-out split.
 
-    `resizer` (a file, run, preset name or `Muller`) takes the place of the run's own.
+    `resizer` (a file, run, preset, fixed resizer's name or `Muller`) takes the place of the run's own.
     The result has the fields of metrics.json.
     """
     reporter = Reporter(progress)
@@ -75,7 +77,11 @@ def _open_run(run: PathLike, resizer: PathLike | Muller | None = None) -> tuple[
     model = load(run)
     assert isinstance(model, Resized)
     if resizer is not None:
-        other = Muller.from_spec(*resolve_resizer(resizer))
+        own = model.resizer.spec
+        if resizer in BASES and not Path(str(resizer), RESIZER_NAME).exists():
+            other = Muller(own.size, own.work_size, layers=0, base=str(resizer))
+        else:
+            other = Muller.from_spec(*resolve_resizer(resizer))
         model = Resized(model.backbone, other, mean=model.mean, std=model.std, quantize=True)
         check_runs(model, config["settings"]["model"])
     return place(model, PartialState().device), config
