@@ -20,6 +20,7 @@ def command(capsys):
 def test_fit_then_eval(command, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = "--model paper_vgg16 --width 0.06 --size 16 --epochs 1 --set optimizer=sgd --set flip=False"
+    options += " --set lr=.01 --set shape_limit=none"
     status, out, err = command(
         "fit", data, *options.split(), "--shape", "search", "--shape-option", "count=2"
     )
@@ -27,6 +28,7 @@ def test_fit_then_eval(command, data, tmp_path, monkeypatch):
     assert (status, run.name in out, "Epoch 1/1" in err) == (0, True, True)
     settings = json.loads((run / "config.json").read_text())["settings"]
     assert (settings["optimizer"], settings["flip"], settings["work_size"]) == ("sgd", False, [31, 37])
+    assert (settings["lr"], settings["shape_limit"]) == (0.01, None)
     saved = json.loads((run / "metrics.json").read_text())
     assert len(saved["sizes"]) == 2
     again = json.loads(command("eval", run, data, "--json", "--resizer", run / "resizer.json")[1])
@@ -38,7 +40,7 @@ def test_predict_reports_a_bad_image_and_goes_on(command, run, data, tmp_path):
         "predict", run.folder, tmp_path / "lost.jpg", data / "val/c/0.png", data / "val/a"
     )
     assert [line.split("\t")[1] for line in out.splitlines()] == ["c", "a", "a", "a"]
-    assert (status, err.count("\n"), "lost.jpg" in err) == (1, 1, True)
+    assert (status, err.count("\n"), "lost.jpg: No such file" in err) == (1, 1, True)
 
 
 @pytest.mark.parametrize(

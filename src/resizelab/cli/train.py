@@ -1,6 +1,7 @@
 """`resizelab fit`, `eval` and `predict`."""
 
 import json
+from ast import literal_eval
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from .._core.spec import BASES
+from .._core.text import printable
 from .messages import print_error
 
 Data = Annotated[Path, typer.Argument(help="Class folders or Parquet files, with or without splits.")]
@@ -120,7 +122,6 @@ def predict(
 ) -> None:
     """Print each image's class and its probability, separated by tabs."""
     from ..train import inference
-    from ..train.reporter import printable
 
     failed = False
     for outcome in inference.predict(run, images, top=top):
@@ -138,8 +139,8 @@ def _parse_assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"Write a setting as NAME=VALUE, such as warmup=0.1; got {text!r}.")
-    with suppress(ValueError):  # otherwise it is a word, such as sgd
-        value = json.loads(value.lower() if value.isalpha() else value)
+    with suppress(ValueError, SyntaxError):  # otherwise it is a word, such as sgd
+        value = literal_eval(value.capitalize() if value.isalpha() else value)
     return name.replace("-", "_"), value
 
 

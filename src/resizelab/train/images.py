@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from .._core.spec import MullerSpec, Size, check_params
+from .._core.text import describe
 from ..thumbnail.decode import load_image
 from ..thumbnail.make import Resizer
 from .ahead import MAX_THREADS, map_ahead
@@ -53,7 +54,7 @@ def decode_chunks(
                 result.samples.append(sample)
             except OSError as error:
                 is_file = isinstance(sample.source, Path)  # then the error names it
-                result.unreadable.append(str(error) if is_file else f"{sample.name}: {error}")
+                result.unreadable.append(describe(error) if is_file else f"{sample.name}: {error}")
         result.pixels = result.pixels[: len(result.samples)]
         return result
 

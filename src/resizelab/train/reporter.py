@@ -6,12 +6,9 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
+from .._core.text import printable
+
 Item = TypeVar("Item")
-
-
-def printable(text: str) -> str:
-    """Escape the control characters that file and class names can hold."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 class Reporter:

@@ -1,0 +1,13 @@
+"""Text for a terminal or a log."""
+
+
+def printable(text: str) -> str:
+    """Escape the control characters that file and class names can hold."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def describe(problem: str | Exception) -> str:
+    """An error's message. The system's own become "path: cause.", without their number."""
+    if isinstance(problem, OSError) and problem.filename and problem.strerror:
+        return f"{problem.filename}: {problem.strerror}."
+    return str(problem)
