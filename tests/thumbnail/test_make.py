@@ -74,7 +74,6 @@ def test_neither_the_function_nor_the_command_line_imports_torch(picture, tmp_pa
 
 
 def test_a_fixed_resizer_by_name_needs_a_size(picture):
-    want = Image.fromarray(picture).resize((20, 12), Image.Resampling.NEAREST)
-    assert np.array_equal(rl.make_thumbnail(picture, "nearest", (12, 20)), want)
+    assert np.array_equal(rl.make_thumbnail(picture, "nearest", (20, 14)), picture[1::2, 2::4])
     with pytest.raises(ValueError, match="--size"):
         rl.make_thumbnail(picture, "bilinear")
