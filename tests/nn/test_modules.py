@@ -67,6 +67,23 @@ def test_inside_a_torchvision_compose_with_loader_workers():
     torch.testing.assert_close(batch[1], want)
 
 
+def test_labels_pass_through_a_compose_but_boxes_do_not():
+    pipeline, image = v2.Compose([rl.Muller(4), v2.Identity()]), torch.rand(3, 9, 9)
+    small, label = pipeline(image, 7)
+    assert (small.shape, label) == ((3, 4, 4), 7)
+    with pytest.raises(TypeError, match="Boxes or masks"):
+        pipeline(image, {"boxes": torch.ones(1, 4)})
+
+
+def test_resized_follows_later_changes():
+    model, pixels = (
+        rl.Resized(torch.nn.Identity(), rl.Muller(4), mean=0, std=1),
+        torch.full((3, 8, 8), 51).byte(),
+    )
+    model.resizer, model.mean = rl.Muller(4, value_range=(-1, 1)), (0.5,)
+    torch.testing.assert_close(model(pixels), torch.full((1, 3, 4, 4), 0.2 - 0.5))
+
+
 def test_training_recovers_known_parameters():
     images, target = torch.rand(2, 3, 32, 32), torch.tensor([[-1.5, 0.2]])
     want, resizer = rl.muller_resize(images, target, 16), rl.Muller(16, layers=1)

@@ -78,13 +78,15 @@ def test_a_forked_child_can_use_threads_itself(set_threads):
 
 @on_linux
 @pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 3, 5, 7), (1, 3, 9, 67), (1, 17, 4, 5)])
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 3, 5, 7), (1, 3, 9, 67), (1, 17, 4, 5), (1, 1, 5, 1)])
 def test_nothing_is_read_past_the_end_of_the_input(shape, channels_last):
     images, size = in_layout(torch.rand(shape), channels_last), 4 * mmap.PAGESIZE
+    # An axis of length 1 may have any stride.
+    strides = [stride if side > 1 else 1000 for side, stride in zip(shape, images.stride(), strict=True)]
     memory = torch.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), dtype=torch.float32)
     fence = ctypes.c_void_p(memory.data_ptr() + size)
     assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    fenced = memory.as_strided(shape, images.stride(), size // 4 - images.numel()).copy_(images)
+    fenced = memory.as_strided(shape, strides, size // 4 - images.numel()).copy_(images)
     assert torch.equal(resize(fenced), resize(images))
     assert torch.equal(rl.blend_resize([fenced], [1.0], 3), rl.blend_resize([images], [1.0], 3))
 

@@ -45,6 +45,13 @@ def test_params_that_disagree_with_layers():
         rl.muller_resize(torch.zeros(3, 8, 8), PARAMS, 4, layers=3)
 
 
+def test_the_function_names_bad_arguments():
+    with pytest.raises(TypeError, match="params must be.*got None"):
+        rl.muller_resize(torch.zeros(3, 8, 8), None, 4)
+    with pytest.raises(TypeError, match="no setting 'anti_alias'.*antialias"):
+        rl.muller_resize(torch.zeros(3, 8, 8), PARAMS, 4, anti_alias=True)
+
+
 def test_unknown_preset_lists_the_choices():
     with pytest.raises(ValueError, match="resnet50_aliased"):
         rl.Muller.preset("vgg")

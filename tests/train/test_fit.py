@@ -114,6 +114,8 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
         ({"budget": "50%"}, "--shape"),
         ({"shape": "compress", "budget": "1MAC"}, "resizer alone"),
         ({"drop_path": 0.1}, "no stochastic depth"),
+        ({"model": "torchvision:mobilenet_v3_small", "width": None, "drop_path": 0.1}, "no stochastic depth"),
+        ({"work_size": 30000}, "at most 4096"),
         ({"task": "paint"}, "classify"),
     ],
 )

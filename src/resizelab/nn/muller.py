@@ -53,12 +53,19 @@ class Muller(nn.Module):
     def preset(cls, name: str, **settings: Any) -> Self:
         """The paper's resizer for a backbone, such as "resnet50"; `settings` replace the paper's."""
         spec, params = preset(name)
-        return cls(**asdict(spec) | settings, params=params)
+        return cls(**asdict(spec) | {"params": params} | settings)
 
-    def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor:
+    def forward(self, images: Tensor | Sequence[Tensor], *labels: Any) -> Any:
+        """Resize `images`. Any `labels` follow the result unchanged, as torchvision's `Compose` expects."""
+        if not all(isinstance(label, int | float | str) or getattr(label, "ndim", 2) < 2 for label in labels):
+            raise TypeError(
+                "Muller passes on only class labels and scores. Boxes or masks would no longer fit the "
+                "image: call Muller on the image alone, and scale them yourself."
+            )
         # As a transform in a loader's worker, results must not carry a graph: it cannot leave the process.
         is_transform = not torch.compiler.is_compiling() and torch.utils.data.get_worker_info() is not None
-        return apply_muller(images, self.params.detach() if is_transform else self.params, self.spec)
+        small = apply_muller(images, self.params.detach() if is_transform else self.params, self.spec)
+        return (small, *labels) if labels else small
 
     def macs(self, input_size: SizeLike, channels: int = 3) -> int:
         """Multiply-accumulates for one image, counted from the taps."""

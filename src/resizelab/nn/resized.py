@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..ops.outputs import real_dtype
 from .muller import Muller
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -21,16 +22,13 @@ class Resized(nn.Module):
     gradients pass straight through the rounding.
     """
 
-    _gain: Tensor
-    _offset: Tensor
-
     def __init__(
         self,
         backbone: nn.Module,
         resizer: Muller,
         *,
-        mean: Sequence[float] | None = None,
-        std: Sequence[float] | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
         quantize: bool = False,
     ) -> None:
         super().__init__()
@@ -43,17 +41,13 @@ class Resized(nn.Module):
         self.backbone = backbone
         self.quantize = quantize
         config = getattr(backbone, "pretrained_cfg", {})
-        self.mean = tuple(map(float, config.get("mean", IMAGENET_MEAN) if mean is None else mean))
-        self.std = tuple(map(float, config.get("std", IMAGENET_STD) if std is None else std))
+        self.mean = _floats(config.get("mean", IMAGENET_MEAN) if mean is None else mean)
+        self.std = _floats(config.get("std", IMAGENET_STD) if std is None else std)
         if len(self.mean) != len(self.std) or not self.std or min(self.std) <= 0:
             raise ValueError(
                 "mean and std need one value a channel each, with std above 0; "
                 f"got {self.mean} and {self.std}."
             )
-        low, high = resizer.spec.value_range
-        means, stds = torch.tensor([self.mean, self.std], device=resizer.params.device)[:, :, None, None]
-        self.register_buffer("_gain", 1 / ((high - low) * stds), persistent=False)
-        self.register_buffer("_offset", -(low / (high - low) + means) / stds, persistent=False)
 
     def resize(self, images: Tensor | Sequence[Tensor]) -> Tensor:
         """The images as the backbone will see them, before normalising, in the resizer's `value_range`."""
@@ -62,7 +56,7 @@ class Resized(nn.Module):
             return small
         low, high = self.resizer.spec.value_range
         level = (high - low) / 255
-        small = small.clamp(low, high)
+        small = small.to(real_dtype(small.dtype)).clamp(low, high)  # half precision cannot hold the levels
         exact = small.detach()
         return small + (((exact - low) / level).round() * level + low - exact)
 
@@ -74,6 +68,18 @@ class Resized(nn.Module):
                 "Pass images shaped (N, C, H, W), or give Resized a mean and std for each channel."
             )
         batch = small if small.ndim == 4 else small[None]
-        # uint8 images come out as float32, whatever dtype the model was cast to.
-        normalised = torch.addcmul(self._offset, batch, self._gain).to(self._gain.dtype)
-        return self.backbone(normalised, *args, **kwargs)
+        low, span = self.resizer.spec.value_range[0], self.resizer.spec.units(False)[1] * 2
+        gains = [1 / (span * std) for std in self.std]
+        offsets = [-(low + span * mean) * gain for mean, gain in zip(self.mean, gains, strict=True)]
+        normalised = torch.addcmul(_by_channel(offsets, batch), batch, _by_channel(gains, batch))
+        # Whatever the images were, the backbone takes the dtype that the model was cast to.
+        return self.backbone(normalised.to(self.resizer.params.dtype), *args, **kwargs)
+
+
+def _floats(values: float | Sequence[float]) -> tuple[float, ...]:
+    return tuple(torch.as_tensor(values, dtype=torch.float64, device="cpu").flatten().tolist())
+
+
+def _by_channel(values: Sequence[float], like: Tensor) -> Tensor:
+    """Filled on the device, since a copy from the host would wait for it."""
+    return torch.stack([like.new_full((1, 1), value, dtype=real_dtype(like.dtype)) for value in values])

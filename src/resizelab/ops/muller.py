@@ -137,6 +137,16 @@ def _pinned(value: Any) -> Any:
     return guard_scalar(value) if isinstance(value, int | float | torch.SymInt) else value
 
 
+def _params_beside(params: Any, image: Any) -> Tensor:
+    try:
+        values = torch.as_tensor(params, dtype=real_dtype(getattr(image, "dtype", torch.float32)))
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(
+            f"params must be an (alpha, beta) pair for each layer, such as torch.zeros(2, 2); got {params!r}."
+        ) from None
+    return values.to(image.device, non_blocking=True) if isinstance(image, Tensor) else values
+
+
 def muller_resize(
     images: Tensor | Sequence[Tensor],
     params: Tensor | Sequence[Sequence[float]],
@@ -152,10 +162,10 @@ def muller_resize(
     >>> muller_resize(torch.rand(3, 90, 120), [[1.5, 0.0], [-5.0, 0.0]], (45, 60)).shape
     torch.Size([3, 45, 60])
     """
+    if unknown := [name for name in settings if name not in _DEFAULTS]:
+        raise TypeError(f"There is no setting {unknown[0]!r}. The settings are {', '.join(_DEFAULTS)}.")
     if not isinstance(params, Tensor):
-        first = images[0] if isinstance(images, list | tuple) and images else images
-        params = torch.as_tensor(params, dtype=real_dtype(getattr(first, "dtype", torch.float32)))
-        params = params.to(getattr(first, "device", params.device), non_blocking=True)
+        params = _params_beside(params, images[0] if isinstance(images, list | tuple) and images else images)
     layers = params.shape[0] if params.ndim == 2 else 2
     settings = {"size": size, "layers": layers, **settings}
     if torch.compiler.is_compiling():

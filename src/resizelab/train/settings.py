@@ -10,6 +10,7 @@ from torch import nn
 from .._core.spec import BASES, Size
 from ..cost import count_macs
 from ..models import build_backbone
+from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
 from ..nn import Muller, Resized
 from ..shape import MODES, parse_budget
@@ -17,6 +18,8 @@ from .recipes import Recipe, check_choice, check_number
 
 # In training these would return a tuple of logits.
 _WITH_EXTRA_HEADS = ("torchvision:googlenet", "torchvision:inception_v3")
+
+MAX_TRAINING_SIDE = 4096
 
 
 class NoWeightsError(OSError, ValueError):
@@ -38,6 +41,11 @@ class ModelSettings:
     def __post_init__(self) -> None:
         if not isinstance(self.model, str):
             raise TypeError(f"model must be a name such as 'resnet18', got a {type(self.model).__name__}.")
+        if max(*self.size, *self.work_size) > MAX_TRAINING_SIDE:
+            raise ValueError(
+                f"size and work_size may be at most {MAX_TRAINING_SIDE} pixels a side in training, "
+                f"got {self.size} and {self.work_size}."
+            )
         check_choice("pretrained", self.pretrained, (True, False))
         check_choice("resizer", self.resizer, ("muller", *BASES))
         if self.width is not None:
@@ -55,6 +63,8 @@ class ModelSettings:
 def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resized:
     """The model before any shape adaptors."""
     options: dict[str, Any] = {"drop_path_rate": recipe.drop_path} if recipe.drop_path else {}
+    if recipe.drop_path and settings.model.startswith(TORCHVISION_PREFIX):  # some would ignore it silently
+        raise ValueError(f"{settings.model} takes no stochastic depth. Set drop_path=0, or use timm's copy.")
     if settings.width is not None:
         options["width"] = settings.width
     if settings.model in _WITH_EXTRA_HEADS:

@@ -76,7 +76,8 @@ def _is_small_plane(layout: Layout, pair: BandPair) -> bool:
 def _as_one_row(layout: Layout, pair: BandPair) -> tuple[Layout, BandPair]:
     """A plane as a single row, since rows this short cost more to find than to resize."""
     band = pair[0].kron(pair[1])
-    return layout._replace(shape=(*layout.shape[:2], 1, band.source)), (_ONE_PIXEL, band)
+    row = Layout(layout.dtype, (*layout.shape[:2], 1, band.source), (*layout.strides[:3], 1))
+    return row, (_ONE_PIXEL, band)
 
 
 class Plan:
