@@ -46,9 +46,9 @@ def test_params_that_disagree_with_layers():
 
 
 def test_the_function_names_bad_arguments():
-    with pytest.raises(TypeError, match="params must be.*got None"):
+    with pytest.raises(TypeError, match=r"params must be.*got None"):
         rl.muller_resize(torch.zeros(3, 8, 8), None, 4)
-    with pytest.raises(TypeError, match="no setting 'anti_alias'.*antialias"):
+    with pytest.raises(TypeError, match=r"no setting 'anti_alias'.*antialias"):
         rl.muller_resize(torch.zeros(3, 8, 8), PARAMS, 4, anti_alias=True)
 
 
