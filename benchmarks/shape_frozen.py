@@ -37,7 +37,7 @@ def adaptor_share(net: nn.Module, images: torch.Tensor) -> tuple[float, float]:
     hooks = [a.register_forward_pre_hook(lambda *_: stamps.append(-time.perf_counter())) for a in adaptors]
     hooks += [a.register_forward_hook(lambda *_: stamps.append(time.perf_counter())) for a in adaptors]
     totals, shares = [], []
-    for _ in range(9):
+    while len(totals) < 9 or sum(totals) < 1:
         stamps.clear()
         start = time.perf_counter()
         net(images)
