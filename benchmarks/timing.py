@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 def median_ms(
     candidates: dict[str, Callable[[], object]],
-    seconds: float = 0.3,
+    seconds: float = 0.4,
     wait: Callable[[], object] = lambda: None,
 ) -> dict[str, float]:
     """Milliseconds a call, from about `seconds` of calls each. `wait` lets a GPU finish."""
-    turns = 5
+    turns = 9
     samples: dict[str, list[float]] = {name: [] for name in candidates}
     for _ in range(turns):
         for name, call in candidates.items():

@@ -17,6 +17,8 @@ from .simd import address_of, advance, fma, load, pointer, prefetch, splat, stor
 # The values of a row that the pass down keeps in registers.
 STRIP = 8 * LANES
 TILE_ROWS = 2 * LANES
+# How far the pass down prefetches, on into the next tile at the end of a row.
+_STRIPS_AHEAD = 2
 
 
 def _passes(width: int) -> tuple[Any, Any]:
@@ -108,7 +110,8 @@ def pass_down(job: Any, terms: Any, first: int, scratch: int, stored: Any, real:
     readable = terms.extent - furthest
     x = 0
     while x < line:
-        ahead = STRIP if x + STRIP < line else next_tile - x
+        tiles_on, strip_on = divmod(x // STRIP + _STRIPS_AHEAD, (line + STRIP - 1) // STRIP)
+        ahead = tiles_on * next_tile + strip_on * STRIP - x
         out = staging if rows > 1 else advance(columns, x)
         args = (advance(source, x), stride, ahead, sums, rows * together, out, real)
         wanted = line - x
