@@ -151,7 +151,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 def blank_image(model: nn.Module, size: Size) -> Tensor:
     """A (1, C, H, W) image with the model's device, dtype and number of input channels."""
     like = _first_float(model)
-    return torch.zeros(1, _input_channels(model), *size, device=like.device, dtype=like.dtype)
+    return torch.zeros(1, input_channels(model), *size, device=like.device, dtype=like.dtype)
 
 
 def _first_float(model: nn.Module) -> Tensor:
@@ -159,7 +159,7 @@ def _first_float(model: nn.Module) -> Tensor:
     return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
 
 
-def _input_channels(model: nn.Module) -> int:
+def input_channels(model: nn.Module) -> int:
     for module in model.modules():
         # timm records it, and some of its stems fold pixels into channels before the first convolution.
         if isinstance(channels := getattr(module, "in_chans", None), int):

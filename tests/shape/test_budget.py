@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from resizelab import adapt
+from resizelab import Muller, Resized, adapt, load, save
 from resizelab.cost import count_cost, count_macs
 from resizelab.models.paper import build_paper_network
 from resizelab.shape import (
@@ -30,6 +30,11 @@ def vgg():
         ("200MB", "memory", 2e8),
         ("1GiB", "memory", 2**30),
         (".5ms", "latency", 0.5),
+        ("1.2e9 MACs", "macs", 1.2e9),
+        (0.5, "share", 0.5),
+        ("0.25", "share", 0.25),
+        (1, "share", 1),
+        (900_000_000, "macs", 9e8),
     ],
 )
 def test_budgets_are_read(text, kind, amount):
@@ -37,7 +42,9 @@ def test_budgets_are_read(text, kind, amount):
     assert (found, number * unit) == (kind, pytest.approx(amount))
 
 
-@pytest.mark.parametrize("text", ["50", "0%", "-1ms", "fast", "1GFLOP", "nan%", "", 0.5])
+@pytest.mark.parametrize(
+    "text", ["50", "0%", "-1ms", "fast", "1GFLOP", "nan%", "", 1.2, 8, 0, -0.5, True, "1e999ms"]
+)
 def test_unreadable_budgets(text):
     with pytest.raises(ValueError, match="'50%'"):
         parse_budget(text)
@@ -104,3 +111,41 @@ def test_penalty_gives_resolution_to_the_adaptor_that_gains_most_for_its_cost():
         assert shape_summary(net)["budget_used"] <= 1
     scales = shape_summary(net)["scales"]
     assert scales[-1] > scales[0] + 0.1
+
+
+def behind_muller():
+    return Resized(vgg(), Muller((32, 40))).eval()
+
+
+@pytest.mark.parametrize("kind", ["share", "macs", "memory"])
+def test_a_budget_for_a_resized_model_covers_its_resizer(kind):
+    model, size = behind_muller(), (90, 120)
+    field = "memory" if kind == "memory" else "macs"
+    limit = int(0.8 * getattr(count_cost(model, size), field))
+    net = adapt(model, size, "compress", {"share": 0.8, "macs": limit, "memory": f"{limit / 1000}kB"}[kind])
+    for raw in shape_parameters(net):
+        raw.data.fill_(9)
+    assert 0.8 * limit < getattr(count_cost(net, size), field) <= limit
+    assert net.resizer is not model.resizer
+    assert not shape_parameters(model)
+
+
+def test_a_latency_budget_covers_the_resizer(monkeypatch):
+    def clock(model, size, seconds):
+        return 5 * isinstance(model, Resized) + count_macs(model, size) / 1e6
+
+    monkeypatch.setattr("resizelab.shape.latency.measure_latency", clock)
+    net = adapt(behind_muller(), 64, budget="20ms")
+    for raw in shape_parameters(net):
+        raw.data.fill_(3)
+    assert 14 < clock(net, 64, 0) <= 20
+
+
+def test_the_least_budget_named_for_a_resized_model_works_and_it_loads(tmp_path):
+    with pytest.raises(ValueError, match="budget 1% is out of reach") as refusal:
+        adapt(behind_muller(), 200, budget="1%")
+    net = adapt(behind_muller(), 200, budget=re.search(r"needs (\S+)\. ", str(refusal.value))[1])
+    assert shape_summary(net)["budget_used"] > 0.95
+    save(net, tmp_path / "model")
+    images = torch.rand(1, 3, 50, 50)
+    assert torch.equal(load(tmp_path / "model")(images), net(images))

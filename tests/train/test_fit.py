@@ -112,7 +112,7 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
         ),
         ({"resizer": "sinc"}, "muller, bilinear"),
         ({"budget": "50%"}, "--shape"),
-        ({"shape": "compress", "budget": "1MAC"}, "resizer alone"),
+        ({"shape": "compress", "budget": "1MAC"}, "1MAC is out of reach"),
         ({"drop_path": 0.1}, "no stochastic depth"),
         ({"model": "torchvision:mobilenet_v3_small", "width": None, "drop_path": 0.1}, "no stochastic depth"),
         ({"work_size": 30000}, "at most 4096"),
@@ -154,7 +154,7 @@ def test_a_damaged_checkpoint_is_refused_and_kept(tiny_fit, data, tmp_path):
 
 
 def test_shapes_move_inside_a_budget_that_counts_the_resizer(tiny_fit, run, data, tmp_path):
-    result = tiny_fit(data, tmp_path / "run", shape="compress", budget="70%", shape_interval=1, shape_lr=0.3)
+    result = tiny_fit(data, tmp_path / "run", shape="compress", budget=0.7, shape_interval=1, shape_lr=0.3)
     metrics, model = result.metrics, rl.load(result.folder)
     assert metrics["scales"] != metrics["starting_shapes"]["scales"]
     assert max(entry["macs"] for entry in result.history) <= 0.7 * run.metrics["macs"]

@@ -1,7 +1,7 @@
 """Learned feature-map sizes: the shape adaptor, and its use in any convolutional network."""
 
 from .adaptor import FrozenAdaptor, ShapeAdaptor
-from .budget import parse_budget
+from .budget import budget_text, parse_budget
 from .cells import PyramidPooling, ResNeXtCell, XceptionCell
 from .convert import adapt, restore_shapes
 from .modes import MODES
@@ -24,6 +24,7 @@ __all__ = [
     "TrainingRecipe",
     "XceptionCell",
     "adapt",
+    "budget_text",
     "freeze",
     "parse_budget",
     "plan_shapes",

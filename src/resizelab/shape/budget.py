@@ -1,5 +1,6 @@
 """A limit on MACs, memory or latency."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ _UNITS = {
     **{f"{prefix}ib": ("memory", 1024.0**power) for power, prefix in enumerate("kmg", 1)},
     "ms": ("latency", 1.0),
 }
-_PATTERN = re.compile(r"(\d+\.?\d*|\.\d+)\s*(%|[a-z]*mac(?=s?$)|[a-z]+$)s?")
+_PATTERN = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%|[a-z]*?)(?:(?<=mac)s)?", re.IGNORECASE)
+_LEAST_BARE_MACS = 1e5  # a smaller number above 1 could as well be percent, GMAC or milliseconds
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,45 @@ class Budget:
     def allows(self, cost: Cost) -> bool:
         return self.spent(cost) <= self.limit
 
-    def least_for(self, cost: Cost) -> str:
-        """A budget in this one's unit, just large enough for `cost`."""
-        value = float(f"{1.006 * self.spent(cost) / self.unit:.3g}")  # three digits, never rounded down
-        return f"{value:f}".rstrip("0").rstrip(".") + self.text.lstrip("0123456789. ")
 
+class OutOfReach(ValueError):
+    """Even the smallest shape overspends. `needed` is what it costs, in the budget's own unit."""
 
-def parse_budget(text: str) -> tuple[str, float, float]:
-    """The kind ("share", "macs", "memory" or "latency"), the number written, and the size of its unit."""
-    match = _PATTERN.fullmatch(text.strip().lower()) if isinstance(text, str) else None
-    if match is None or match[2] not in _UNITS or float(match[1]) == 0:
-        raise ValueError(
-            f"Cannot read the budget {text!r}. Give a number above 0 and its unit, as text: "
-            "'50%' of the original's MACs, '1.2GMAC', '200MB' or '8ms'."
+    def __init__(self, budget: str, needed: float) -> None:
+        super().__init__(budget, needed)
+        self.budget, self.needed = budget, needed
+
+    def __str__(self) -> str:
+        least = float(f"{1.006 * self.needed:.3g}")  # three digits, never rounded down
+        return (
+            f"The budget {self.budget} is out of reach: the smallest shape needs "
+            f"{budget_text(self.budget, least)}. Raise the budget, or give the network a smaller input."
         )
-    kind, unit = _UNITS[match[2]]
-    return kind, float(match[1]), unit
+
+
+def parse_budget(budget: str | float) -> tuple[str, float, float]:
+    """The kind ("share", "macs", "memory" or "latency"), the number written, and the size of its unit."""
+    number, name = _split(budget)
+    kind, unit = _UNITS[name.lower()]
+    return kind, number, unit
+
+
+def budget_text(budget: str | float, number: float | None = None) -> str:
+    """The budget with its unit written out, and with `number`, if given, in place of its own."""
+    own, name = _split(budget)
+    return f"{own if number is None else number:.12g}{name}"
+
+
+def _split(budget: str | float) -> tuple[float, str]:
+    if match := _PATTERN.fullmatch(str(budget).strip()):
+        number, name = float(match[1]), match[2]
+        if not name and number <= 1:
+            number, name = 100 * number, "%"
+        elif not name and number >= _LEAST_BARE_MACS:
+            name = "MAC"
+        if name.lower() in _UNITS and 0 < number < math.inf:
+            return number, name
+    raise ValueError(
+        f"Cannot read the budget {budget!r}. Give a number above 0 and its unit, as text: "
+        "'50%' of the original's MACs, '1.2GMAC', '200MB' or '8ms'."
+    )

@@ -10,13 +10,15 @@ from torch import nn
 
 from .._core.spec import Size, SizeLike, as_size
 from ..cost import count_macs
+from ..nn import Resized
 from .adaptor import FrozenAdaptor, ShapeAdaptor
-from .budget import Budget, parse_budget
+from .budget import Budget, OutOfReach, budget_text, parse_budget
 from .latency import calibrated
 from .layout import Layouts
 from .modes import PAPER_FINAL_SIZE, Options, choose_options
 from .placement import place, with_smallest_sizes
 from .plan import Planner
+from .resized import adapt_resized
 from .settings import ShapeSettings, Site, find_adapted, keep_settings
 from .start import set_tilts, starting_tilts
 from .surgery import install
@@ -24,7 +26,11 @@ from .twin import LayerError, weightless_twin
 
 
 def adapt(
-    backbone: nn.Module, input_size: SizeLike, mode: str = "search", budget: str | None = None, **options: Any
+    backbone: nn.Module,
+    input_size: SizeLike,
+    mode: str = "search",
+    budget: str | float | None = None,
+    **options: Any,
 ) -> nn.Module:
     """Return a copy of a convolutional network whose feature-map sizes are learned.
 
@@ -34,17 +40,20 @@ def adapt(
     one image of `input_size`. docs/shape-adaptors.md lists the options.
 
     The copy keeps the backbone's class and state_dict keys. The backbone itself is never changed.
+    For a `Resized` model, `input_size` is that of the images before the resizer, and the budget covers both.
     """
     _check_plain(backbone)
     size = as_size(input_size, "input_size")
+    budget = None if budget is None else budget_text(budget)
+    if isinstance(backbone, Resized):
+        inner = partial(adapt, backbone.backbone, backbone.resizer.spec.size, mode, **options)
+        return adapt_resized(backbone, size, budget, inner)
     chosen = choose_options(backbone, size, mode, options)
-    if budget is not None:
-        parse_budget(budget)
     network, planner = _convert(backbone, size, mode, budget, chosen)
     if _unreachable(planner) and options.keys().isdisjoint(("count", "at")):
         network, planner = _convert(backbone, size, mode, budget, replace(chosen, on_input=True))
-    if reason := _unreachable(planner):
-        raise ValueError(reason)
+    if refusal := _unreachable(planner):
+        raise refusal
     set_tilts(planner, starting_tilts(planner, chosen))
     planner.current()
     return network
@@ -84,7 +93,7 @@ def _convert(
         settings = replace(settings, sites=with_smallest_sizes(settings.sites, layouts))
     except LayerError as error:
         raise ValueError(
-            f"Cannot adapt {type(backbone).__name__} at input size {size}, because {error}. "
+            f"Cannot adapt {type(backbone).__name__} at input size {size}, because {str(error).rstrip('.')}. "
             "Choose a network whose layers take maps of any size, or raise input_size if a map is too small."
         ) from error
     network = copy.deepcopy(backbone)
@@ -145,21 +154,18 @@ def _resolve_budget(text: str, backbone: nn.Module, network: nn.Module, planner:
     kind, number, unit = parse_budget(text)
     if kind == "share":
         unit *= count_macs(weightless_twin(backbone), planner.settings.input_size)
-    budget = Budget(text.strip(), number * unit, unit)
+    budget = Budget(text, number * unit, unit)
     if kind == "latency":
         return calibrated(budget, network, planner)
     return replace(budget, per_byte=1) if kind == "memory" else replace(budget, per_mac=1)
 
 
-def _unreachable(planner: Planner) -> str | None:
+def _unreachable(planner: Planner) -> ValueError | None:
     """Why even the smallest shape breaks the budget or the limit, if it does."""
     budget, limit = planner.settings.budget, planner.settings.limit
     smallest = planner.plan([min(planner.settings.scales)] * len(planner.adaptors))
     if budget and not budget.allows(smallest.layout.cost):
-        return (
-            f"The budget {budget.text} is out of reach: the smallest shape needs "
-            f"{budget.least_for(smallest.layout.cost)}. Raise the budget, or use a smaller input_size."
-        )
+        return OutOfReach(budget.text, budget.spent(smallest.layout.cost) / budget.unit)
     if limit is not None and not limit >= (side := planner.last_side(smallest.scales)):
-        return f"limit={limit} is out of reach: the smallest last side is {side:g}. Raise the limit."
+        return ValueError(f"limit={limit} is out of reach: the smallest last side is {side:g}. Raise it.")
     return None

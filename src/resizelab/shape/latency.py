@@ -1,15 +1,19 @@
 """Price a network's MACs and memory in milliseconds, so that a latency budget needs no clock in training."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch.distributed as dist
 from torch import nn
 
+from .._core.spec import Size
 from ..cost import measure_latency
 from .budget import Budget
 from .plan import Planner
 from .start import set_tilts
+
+T = TypeVar("T")
 
 _TILTS = (-12, -3, -2, -1, -0.5, 0, 0.5, 1, 2, 4)
 _MARGIN = 1.1
@@ -32,7 +36,18 @@ def calibrated(budget: Budget, network: nn.Module, planner: Planner) -> Budget:
     slope = max(0.0, np.polyfit(work, times, 1)[0]) if np.ptp(work) else 0.0
     fixed = max(0.0, np.mean(times - slope * work))
     lift = _MARGIN * np.max(times / (fixed + slope * work))
-    line = [[float(lift * value) for value in (slope * per_mac, slope * per_byte, fixed)]]
+    line = _agreed([float(lift * value) for value in (slope * per_mac, slope * per_byte, fixed)])
+    return replace(budget, per_mac=line[0], per_byte=line[1], fixed=line[2])
+
+
+def allowance(module: nn.Module, size: Size) -> float:
+    """The milliseconds to set aside for a part whose cost never changes."""
+    return _agreed(_MARGIN * measure_latency(module, size, seconds=0.1))
+
+
+def _agreed(measured: T) -> T:
+    """The first process's value, since every process must plan the same sizes."""
+    values = [measured]
     if dist.is_available() and dist.is_initialized():
-        dist.broadcast_object_list(line)  # every process must plan the same sizes
-    return replace(budget, per_mac=line[0][0], per_byte=line[0][1], fixed=line[0][2])
+        dist.broadcast_object_list(values)
+    return values[0]

@@ -20,6 +20,7 @@ from .._core.documents import CONFIG_NAME
 from .._core.spec import Size, SizeLike, as_size
 from ..io import check_model_destination, save
 from ..models.paper import PAPER_NETWORKS
+from ..shape import budget_text
 from .batches import Batches
 from .checkpoint import Checkpoint
 from .images import cache_images, default_work_size, typical_size
@@ -59,7 +60,7 @@ def fit(
     pretrained: bool | None = None,
     width: float | None = None,
     shape: str | None = None,
-    budget: str | None = None,
+    budget: str | float | None = None,
     shape_options: Mapping[str, Any] | None = None,
     recipe: str = "default",
     seed: int = 0,
@@ -83,6 +84,7 @@ def fit(
     if pretrained is None:
         pretrained = model not in PAPER_NETWORKS
     options = dict(shape_options or {})
+    budget = None if budget is None else budget_text(budget)
     settings = ModelSettings(model, pretrained, size, size, resizer, width, shape, budget, options)
     values = resolve_recipe(recipe, overrides)
     if eval_every is None:

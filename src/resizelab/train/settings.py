@@ -13,7 +13,7 @@ from ..models import build_backbone
 from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
 from ..nn import Muller, Resized
-from ..shape import MODES, parse_budget
+from ..shape import MODES
 from .recipes import Recipe, check_choice, check_number
 
 # In training these would return a tuple of logits.
@@ -56,8 +56,6 @@ class ModelSettings:
             check_choice("shape", self.shape, tuple(MODES))
         elif self.budget is not None or self.shape_options:
             raise ValueError(f"A budget or shape option needs learned shapes. Add --shape {'|'.join(MODES)}.")
-        if self.budget is not None:
-            parse_budget(self.budget)
 
 
 def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resized:
