@@ -57,7 +57,7 @@ def test_limit_survives_the_state_dict():
 
 @pytest.mark.parametrize("mode", ["search", "transfer"])
 def test_frozen_network_exports_and_compiles_whole(mode):
-    net = adapt(timm.create_model("test_resnet"), 32, mode, residual=True).eval()
+    net = adapt(timm.create_model("test_resnet"), 32, mode, residual=mode == "search").eval()
     images = torch.rand(2, 3, 32, 32)
     shape_parameters(net)[0].data.fill_(0.7)
     static = freeze(net)

@@ -1,8 +1,9 @@
 """What each mode of `adapt` does by default, and what it does in the paper."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 from torch import nn
@@ -46,6 +47,24 @@ PAPER_MODES = {
 _SETTABLE = [field.name for field in fields(Options)[3:]]  # the first three are adapt's own choice
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_list_of(passes: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda values: isinstance(values, list | tuple) and bool(values) and all(map(passes, values))
+
+
+# Each option's type, in words and as a test. Values are checked where they are used.
+_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "scales": ("a list of numbers, such as (0.5, 1)", _is_list_of(_is_number)),
+    "at": ("a list of names, such as ['input']", _is_list_of(lambda name: isinstance(name, str))),
+    **dict.fromkeys(("power", "start", "limit"), ("a finite number", _is_number)),
+    **dict.fromkeys(("count", "final_size"), ("a whole number", lambda value: type(value) is int)),
+    **dict.fromkeys(("align_corners", "residual"), ("True or False", lambda value: type(value) is bool)),
+}
+
+
 def choose_options(backbone: nn.Module, size: Size, mode: str, given: dict[str, Any]) -> Options:
     """The mode's defaults, then the backbone's own `shape_defaults` for that mode, then the caller's."""
     if mode not in MODES:
@@ -59,10 +78,16 @@ def choose_options(backbone: nn.Module, size: Size, mode: str, given: dict[str, 
         raise ValueError(f"recipe must be 'default' or 'paper', got {recipe!r}.")
     if unknown := chosen.keys() - _SETTABLE:
         raise TypeError(f"adapt has no option {min(unknown)!r}. It has recipe, {', '.join(_SETTABLE)}.")
+    for name, (wanted, passes) in _TYPES.items():
+        is_unset = name not in given or (given[name] is None and getattr(Options, name) is None)
+        if not is_unset and not passes(given[name]):
+            raise TypeError(f"{name} must be {wanted}; got {given[name]!r}.")
     for first, second in (("count", "at"), ("start", "final_size")):
         if given.get(first) is not None and given.get(second) is not None:
             raise ValueError(f"Give {first} or {second}, not both.")
     options = replace((PAPER_MODES if recipe == "paper" else MODES)[mode], **chosen)
+    if given.get("residual") and tuple(options.scales) != (0.5, 1):
+        raise ValueError(f"residual needs scales=(0.5, 1), got {options.scales}. Change one of the two.")
     if options.final_size is not None:
         return replace(options, start=None)
     if recipe == "paper" and options.start is None and chosen.keys().isdisjoint(("scales", "power", "at")):

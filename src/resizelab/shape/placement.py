@@ -100,7 +100,7 @@ def _removable_strides(backbone: nn.Module, size: Size, units: Sequence[Unit]) -
 
 def _spread(candidates: Sequence[int], count: int | None, usual: int) -> list[int]:
     """Adaptor i of N goes on candidate floor(i * L / N). A shallow network may get several in a row."""
-    if count is not None and not (isinstance(count, int) and 1 <= count <= len(candidates)):
+    if count is not None and not 1 <= count <= len(candidates):
         raise ValueError(
             f"count must be from 1 to {len(candidates)}, the places this network has; got {count}."
         )

@@ -24,7 +24,7 @@ class Unit:
     host: str  # its first convolution, under whose name an adaptor's values are stored
     input_size: Size
     reduction: float  # this unit's input side over the next unit's
-    strided: dict[str, str]  # the layers that subsample, and how surgery.remove_stride stops them
+    strided: dict[str, str]  # the layers that subsample, and how surgery.remove_strides stops them
     residual_order: list[str] | None  # for a ResNet block: the layers of its body, then its activation
 
     @property
