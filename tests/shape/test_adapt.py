@@ -77,6 +77,13 @@ def test_transfer_moves_both_ways_but_not_without_bound():
         assert low < count_macs(net, 64) / start < high
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("mode", MODES)
+def test_frozen_network_traces(mode):
+    net, images = shaken(adapt(BACKBONES["sequential"](), 32, mode)), torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(torch.jit.trace(freeze(net), images[:1])(images), net(images))
+
+
 def test_copies_are_independent():
     net, images = adapt(BACKBONES["vgg"](), 32, budget="100%").eval(), torch.rand(1, 3, 32, 32)
     out = net(images)
@@ -165,6 +172,12 @@ def test_refusals_name_the_layer():
         ({"recipe": "theirs"}, ValueError, "'paper'"),
         ({"colour": 1}, TypeError, "no option 'colour'"),
         ({"at": ["head"]}, ValueError, "features.11"),
+        ({"at": "input"}, TypeError, "at must be a list of names"),
+        ({"count": "3"}, TypeError, "count must be a whole number; got '3'"),
+        ({"scales": 0.5}, TypeError, "list of numbers"),
+        ({"start": float("nan")}, TypeError, "start must be a finite number"),
+        ({"align_corners": "no"}, TypeError, "True or False"),
+        ({"residual": True, "scales": (0.25, 1)}, ValueError, "residual needs"),
         ({"rounding": "up"}, ValueError, "local"),
         ({"scales": (1, 1)}, ValueError, "not all equal"),
         ({"limit": 0.5}, ValueError, "smallest last side is 1"),

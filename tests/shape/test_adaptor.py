@@ -75,6 +75,13 @@ def test_growth_stops_at_max_size():
     assert freeze(adaptor)(torch.rand(1, 1, 20, 12)).shape[2:] == (20, 16)
 
 
+def test_global_rounding_survives_freezing():
+    adaptor, x = ShapeAdaptor(), torch.rand(1, 2, 9, 13)
+    out = freeze(adaptor)(x, running_size=(9.4, 12.7))
+    assert out.shape[2:] == (7, 10)  # flooring 9 x 13 gives 6 x 9
+    assert torch.equal(out, adaptor(x, running_size=(9.4, 12.7)))
+
+
 def test_own_work_is_counted_from_taps():
     assert count_macs(ShapeAdaptor(), 8) == 3 * 6 * 6 * (4 + 4)
 
@@ -89,6 +96,8 @@ def test_own_work_is_counted_from_taps():
         (lambda: ShapeAdaptor(pool="min"), "average"),
         (lambda: ShapeAdaptor()(*[torch.rand(1, 1, 4, 4)] * 3), "1 or 2 maps"),
         (lambda: ShapeAdaptor()(torch.rand(1, 4, 4)), "N, C, H, W"),
+        (lambda: ShapeAdaptor()(torch.rand(1, 1, 8, 8), torch.rand(1, 1, 4, 4)), "order of the scales"),
+        (lambda: freeze(ShapeAdaptor())(torch.rand(1, 1, 4, 4), shrink=0.9), "cannot take shrink"),
         (lambda: ShapeAdaptor(raw=math.nan)(torch.rand(1, 1, 4, 4)), "diverged"),
     ],
 )
@@ -113,12 +122,13 @@ def fused_step(raw):
 )
 def test_host_copy_reads_only_after_a_write(edit, monkeypatch):
     """The rule that spares a GPU from synchronising, run on the CPU."""
+    monkeypatch.setattr("resizelab.shape.host_copy._can_share", lambda tensor: True)
     adaptor, host, reads, tolist = ShapeAdaptor(), HostCopy(), [], torch.Tensor.tolist
     monkeypatch.setattr(torch.Tensor, "tolist", lambda tensor: reads.append(1) or tolist(tensor))
     for _ in range(3):
-        assert host.read_if_changed(adaptor.raw) == (0,)
+        assert host.read(adaptor.raw) == (0,)
         adaptor.weights[0].backward()
         copy.deepcopy(adaptor)
     assert len(reads) == 1
     edit(adaptor.raw)
-    assert host.read_if_changed(adaptor.raw) == (-1,)
+    assert host.read(adaptor.raw) == (-1,)

@@ -64,6 +64,11 @@ def test_mac_budget_holds_for_any_raw_values(mode):
         assert counter.get_total_flops() / 4 < count_macs(net, 32) <= limit
 
 
+def test_transfer_starts_as_the_backbone_only_if_the_budget_pays_for_its_adaptors():
+    first_sides = [shape_summary(adapt(vgg(), 32, "transfer", b))["sizes"][0] for b in ("100%", "110%")]
+    assert first_sides == [[30, 30], [32, 32]]
+
+
 def test_memory_budget_holds():
     net = adapt(vgg(), 32, budget="400kB")
     for raw in shape_parameters(net):

@@ -12,7 +12,7 @@ from ..cost import Cost, CountsItself
 from .branches import Branches
 from .host_copy import HostCopy
 from .mixing import Mix
-from .sizes import SizeRule
+from .sizes import RunningSize, SizeRule
 
 Maps = Tensor | Sequence[Tensor]
 
@@ -69,9 +69,7 @@ class ShapeAdaptor(CountsItself):
         """Take the scale, the shrink factor and the size rule from a whole network's plan."""
         self._planned = planned
 
-    def forward(
-        self, *maps: Maps, running_size: float | tuple[float, float] | None = None, shrink: float = 1.0
-    ) -> Tensor:
+    def forward(self, *maps: Maps, running_size: RunningSize = None, shrink: float = 1.0) -> Tensor:
         """Blend. With `running_size`, the unrounded side so far, the side is round(running_size * s).
 
         `shrink` multiplies the scale and moves the weights to match, as a memory limit does.
@@ -103,19 +101,15 @@ class ShapeAdaptor(CountsItself):
         return scale, 1.0, SizeRule((scale, scale), floor=True, largest=self.max_size)
 
     @torch.compiler.disable
-    def _choose(
-        self, source: Size, running_size: float | tuple[float, float] | None, shrink: float
-    ) -> tuple[Tensor, Size]:
+    def _choose(self, source: Size, running_size: RunningSize, shrink: float) -> tuple[Tensor, Size]:
         scale, planned_shrink, rule = self._state()
-        if running_size is not None or shrink != 1:
+        if shrink != 1:
             if not 0 < shrink <= 1:
                 raise ValueError(f"shrink must be above 0 and at most 1, got {shrink}.")
             factor = self.mix.shrunk(scale, planned_shrink * shrink)
-            sides = (running_size,) * 2 if isinstance(running_size, int | float) else running_size or source
-            factors = factor * sides[0] / source[0], factor * sides[1] / source[1]
-            rule = replace(rule, factors=factors, floor=rule.floor and running_size is None)
+            rule = replace(rule, factors=(factor, factor))
         weights = self.mix.shrunk_weights(self.raw, scale, planned_shrink * shrink)
-        return self.branches.coefficients(weights), rule(source)
+        return self.branches.coefficients(weights), rule(source, running_size)
 
 
 class FrozenAdaptor(CountsItself):
@@ -132,10 +126,15 @@ class FrozenAdaptor(CountsItself):
         kept = torch.tensor([coefficients[index] for index in self.used], dtype=torch.float64)
         self.register_buffer("coefficients", kept)
 
-    def forward(self, *maps: Maps) -> Tensor:
+    def forward(self, *maps: Maps, running_size: RunningSize = None, shrink: float = 1.0) -> Tensor:
+        if shrink != 1:
+            raise ValueError(
+                f"A frozen adaptor has fixed weights, so it cannot take shrink={shrink}. "
+                "Call the adaptor that is not frozen, or let adapt's limit option do the shrinking."
+            )
         tensors = _flatten(maps)
         source = self.branches.input_size([tensor.shape for tensor in tensors])
-        size = self.rule(source)
+        size = self.rule(source, running_size)
         if len(tensors) == 1 and self.branches.passes_through(self.values) and size == source:
             return tensors[0]
         return self.branches.blend(tensors, self.coefficients, size, self.used)

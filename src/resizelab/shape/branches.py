@@ -43,11 +43,18 @@ class Branches:
                 f"This shape adaptor takes {' or '.join(map(str, expected))} maps shaped (N, C, H, W), "
                 f"got {[tuple(shape) for shape in shapes]}."
             )
-        if len(shapes) == 1:
-            return shapes[0][2], shapes[0][3]
+        sizes = [_size(shape) for shape in shapes]
+        if len(sizes) == 1:
+            return sizes[0]
+        coarse, fine = (sizes[self.scales.index(scale)] for scale in (min(self.scales), max(self.scales)))
+        if coarse[0] > fine[0] and coarse[1] > fine[1]:
+            raise ValueError(
+                f"The maps' sizes {sizes} are not in the order of the scales {self.scales}. "
+                "Pass one map for each scale, in the same order."
+            )
         scale = 1 if 1 in self.scales else max(self.scales)
-        shape = shapes[self.scales.index(scale)]
-        return (shape[2], shape[3]) if scale == 1 else (round(shape[2] / scale), round(shape[3] / scale))
+        height, width = sizes[self.scales.index(scale)]
+        return (height, width) if scale == 1 else (round(height / scale), round(width / scale))
 
     def coefficients(self, weights: Tensor) -> Tensor:
         """What multiplies each resized map."""
@@ -100,7 +107,7 @@ class Branches:
     def _make(self, x: Tensor, scale: float) -> Tensor:
         if scale == 1:
             return x
-        height, width = x.shape[2:]
+        height, width = _size(x.shape)
         size = self._made_size((height, width), scale)
         if scale < 1 and self.pool.startswith("max"):
             step = round(1 / scale)
@@ -110,6 +117,7 @@ class Branches:
                 step == 2
                 and x.is_cpu
                 and not x.requires_grad
+                and not torch.jit.is_tracing()  # it checks its graph with and without gradients
                 and 2 * size[0] <= height
                 and 2 * size[1] <= width
             ):
@@ -119,6 +127,11 @@ class Branches:
         if scale < 0.5:  # two taps a side would skip pixels
             return F.adaptive_avg_pool2d(x, size)
         return resize_map(x, size, align_corners=False)
+
+
+def _size(shape: Sequence[int]) -> Size:
+    # torch.jit.trace hands out sides as tensors, which cannot be rounded.
+    return (int(shape[2]), int(shape[3])) if torch.jit.is_tracing() else (shape[2], shape[3])
 
 
 def _max_of_pairs(x: Tensor) -> Tensor:

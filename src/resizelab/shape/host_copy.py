@@ -18,15 +18,17 @@ class HostCopy:
         self._values: tuple[float, ...] = ()
 
     def read(self, tensor: Tensor) -> tuple[float, ...]:
-        return self.read_if_changed(tensor) if tensor.is_cuda else tuple(tensor.tolist())
-
-    def read_if_changed(self, tensor: Tensor) -> tuple[float, ...]:
         # Unlike data_ptr, this does not count as a write.
         address = torch._C._data_address  # type: ignore[attr-defined]
         if self._clone is None or address(tensor) != address(self._clone):
             self._values = tuple(tensor.tolist())
-            self._clone = torch._lazy_clone(tensor.detach())
+            self._clone = torch._lazy_clone(tensor.detach()) if _can_share(tensor) else None
         return self._values
 
     def __reduce__(self) -> tuple[Any, ...]:
         return HostCopy, ()
+
+
+def _can_share(tensor: Tensor) -> bool:
+    """The first write may copy the memory to the current device, unordered against other streams."""
+    return tensor.is_cuda and torch.cuda.current_stream(tensor.device) == torch.cuda.default_stream()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from .._core.spec import Size
 
+RunningSize = float | tuple[float, float] | None
+
 ROUNDINGS = ("local", "global", "steady")
 # Interpolating 56 pixels to 55 blurs trained features as much as a large change, and saves almost nothing.
 STEADY_WITHIN = 0.06
@@ -20,13 +22,21 @@ class SizeRule:
     smallest: int = 1  # the least that the following layers accept
     largest: int | None = None  # no map grows past this
 
-    def __call__(self, size: Size) -> Size:
-        return self._side(size[0], self.factors[0]), self._side(size[1], self.factors[1])
+    def __call__(self, size: Size, running_size: RunningSize = None) -> Size:
+        """`running_size`, the size if nothing had been rounded so far, is multiplied in place of `size`."""
+        sides = (
+            (running_size, running_size) if isinstance(running_size, int | float) else running_size or size
+        )
+        floor = self.floor and running_size is None
+        return (
+            self._side(size[0], sides[0] * self.factors[0], floor),
+            self._side(size[1], sides[1] * self.factors[1], floor),
+        )
 
-    def _side(self, side: int, factor: float) -> int:
+    def _side(self, side: int, product: float, floor: bool) -> int:
         # Without the allowance, 10 pixels at a scale of 0.7 less one rounding error would give 6.
-        scaled = math.floor(side * factor + 1e-9) if self.floor else round(side * factor)
-        if self.largest is not None and factor > 1:
+        scaled = math.floor(product + 1e-9) if floor else round(product)
+        if self.largest is not None and scaled > side:
             scaled = min(scaled, max(side, self.largest))
         return max(scaled, self.smallest)
 
