@@ -19,9 +19,17 @@ import torch
 import torch.nn.functional as F
 import torchvision
 import triton
+from accelerate import Accelerator
 from timing import median_ms, print_header, print_row
 
 import resizelab as rl
+from resizelab.models import build_backbone
+from resizelab.shape import shape_summary
+from resizelab.train.batches import Batches
+from resizelab.train.recipes import Recipe
+from resizelab.train.settings import place
+from resizelab.train.tasks import Classification
+from resizelab.train.trainer import Trainer
 
 REHEARSAL = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = torch.device("cpu" if REHEARSAL else "cuda")
@@ -170,6 +178,26 @@ def check_no_synchronisation():
     return True, "on shapes not seen before"
 
 
+def check_training_steps(backend):
+    """`fit`'s step, with MULLER and adaptors: only a shape step may wait, and sizes must follow it."""
+    recipe = Recipe(lr=1e-3, warmup=0, resizer_interval=2, shape_interval=3)
+    backbone = build_backbone("paper_vgg16", 2, image_size=4, width=1 / 64)
+    model = place(rl.adapt(rl.Resized(backbone, rl.Muller(4), quantize=True), 6), DEVICE)
+    trainer = Trainer(model, Classification("ab"), recipe, 100, Accelerator(cpu=REHEARSAL))
+    pixels = random_images((2, 6, 6, 3), torch.uint8, device="cpu").numpy()
+    batches = Batches(pixels, torch.arange(2), recipe, batch_size=2, steps=9, seed=(0,), device=DEVICE)
+    scales = set()
+    with rl.use_backend(backend):
+        epoch = batches.epoch(0)
+        for index in range(0, batches.steps, recipe.shape_interval):
+            trainer.step(next(epoch), index)
+            scales.add(tuple(shape_summary(model)["scales"]))
+            with forbid_synchronisation():
+                for later in range(1, recipe.shape_interval):
+                    trainer.step(next(epoch), index + later)
+    return len(scales) == 3, f"3 shape steps gave {len(scales)} sets of scales"
+
+
 def run_checks():
     checks = {
         f"{str(dtype).removeprefix('torch.')}, {layout}": partial(check_values, dtype, layout)
@@ -181,6 +209,8 @@ def run_checks():
         "Deterministic": check_repeats,
         "No recompilation for another size": check_no_recompilation,
         "No synchronisation": check_no_synchronisation,
+        "Training waits only on shape steps, plain": partial(check_training_steps, "plain"),
+        "Training waits only on shape steps, Triton": partial(check_training_steps, "triton"),
     }
     print_header("Check", "Result", "Detail")
     failures = 0

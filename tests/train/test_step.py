@@ -36,9 +36,9 @@ def as_bytes(images):
     return (images * 255).permute(0, 2, 3, 1).numpy()
 
 
-def trainer(recipe, shape=None, device="cpu"):
+def trainer(recipe, shape=None, device="cpu", budget=None):
     backbone = build_backbone("paper_vgg16", 12, image_size=12, width=1 / 16)
-    backbone = rl.adapt(backbone, 12, shape) if shape else backbone
+    backbone = rl.adapt(backbone, 12, shape, budget) if shape else backbone
     model = rl.Resized(backbone, rl.Muller(12, (16, 20)), quantize=True).to(device)
     return Trainer(model, TASK, recipe, 100, Accelerator(device_placement=False))
 
@@ -155,19 +155,37 @@ class HostCopies(TorchDispatchMode):
         return result
 
 
-def test_a_step_neither_reads_from_the_device_nor_copies_to_it(monkeypatch):
+@pytest.mark.parametrize("shape", [None, "search", "transfer"])
+def test_a_step_neither_reads_from_the_device_nor_copies_to_it(monkeypatch, shape):
     """Meta tensors have no values, so any read raises."""
     monkeypatch.setattr(torch.optim, "AdamW", lambda groups, fused: torch.optim.Adam(groups))
     recipe = Recipe(lr=1e-3, mixup=0.8, clip=1, ema=0.99, resizer_interval=2)
-    subject = trainer(recipe, device="meta")
+    subject = trainer(recipe, shape, "meta", "150%")
+    monkeypatch.setattr("resizelab.shape.host_copy.HostCopy.read", lambda self, raw: (2.0,))  # overspends
     epoch = batches(recipe, device="meta").epoch(0)
-    subject.step(next(epoch), 0)  # uploads the epoch's random numbers and the resizer's bands
+    subject.step(next(epoch), 1)  # uploads the epoch's random numbers and the resizer's bands
     with HostCopies() as copies:
         losses = [subject.step(batch, index) for index, batch in enumerate(epoch, 1)]
         assert copies.count == 0
         torch.ones(1).to("meta")
     assert copies.count == 1
     assert [loss.is_meta for loss in losses] == [True, True]
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_only_a_shape_step_reads_the_raw_values(monkeypatch, optimizer):
+    """The rule for CUDA tensors, run on the CPU."""
+    monkeypatch.setattr("resizelab.shape.host_copy._can_share", lambda tensor: True)
+    recipe = replace(STILL, optimizer=optimizer, clip=1, ema=0.9, shape_interval=3)
+    subject, batch = trainer(recipe, "search", budget="150%"), next(batches(recipe).epoch(0))
+    raws, reads, tolist = set(shape_parameters(subject.model)), [], torch.Tensor.tolist
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda x: reads.append(x in raws) or tolist(x))
+    has_read = []
+    for index in range(5):
+        reads.clear()
+        subject.step(batch, index)
+        has_read.append(any(reads))
+    assert has_read == [True, False, False, True, False]
 
 
 @pytest.mark.parametrize("size, stride", [((1, 1), 1), ((2, 2), 1), ((3, 4), 1), ((2, 1), 2), ((5, 8), 2)])
