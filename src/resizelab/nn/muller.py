@@ -53,7 +53,8 @@ class Muller(nn.Module):
     def preset(cls, name: str, **settings: Any) -> Self:
         """The paper's resizer for a backbone, such as "resnet50"; `settings` replace the paper's."""
         spec, params = preset(name)
-        return cls(**asdict(spec) | {"params": params} | settings)
+        published: dict[str, Any] = {**asdict(spec), "params": params}
+        return cls(**published | settings)
 
     def forward(self, images: Tensor | Sequence[Tensor], *labels: Any) -> Any:
         """Resize `images`. Any `labels` follow the result unchanged, as torchvision's `Compose` expects."""
