@@ -25,6 +25,7 @@ STUDIES = {
     "cifar": {
         "network": {"model": "paper_vgg16", "width": 0.125},
         "classes": 100,
+        "size_at_budget": 48,
         "recipe": {
             "size": 32,
             "work_size": 32,
@@ -41,6 +42,7 @@ STUDIES = {
     "grocery": {
         "network": {"model": "resnet18.a1_in1k"},
         "classes": 81,
+        "size_at_budget": 64,
         "recipe": {"size": 64, "work_size": 146, "epochs": 5},
         "learned": {
             "transfer": {"shape": "transfer", "budget": "100%"},
@@ -67,8 +69,8 @@ def size_that_costs(study, macs):
         resizer = rl.Muller(size, layers=0).macs(study["recipe"]["work_size"])
         return abs(count_macs(network, size) + resizer - macs)
 
-    if distance(usual) < 0.05 * macs:  # near enough to spare three more runs
-        return usual
+    if distance(study["size_at_budget"]) < 0.05 * macs:  # the learned shapes spent nearly all of it
+        return study["size_at_budget"]
     return min(range(usual * 3 // 4, usual * 2), key=distance)
 
 
