@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .choices import check_choice
+
 Size = tuple[int, int]
 SizeLike = int | Sequence[int]
 
@@ -77,9 +79,8 @@ class MullerSpec:
             )
         if not (_is_finite(sigma) and sigma > 0):
             raise ValueError(f"sigma must be a number above 0, got {sigma!r}.")
-        for name, choice, choices in (("base", base, BASES), ("padding", padding, PADDINGS)):
-            if choice not in choices:
-                raise ValueError(f"{name} must be one of {', '.join(choices)}; got {choice!r}.")
+        check_choice("base", base, BASES)
+        check_choice("padding", padding, PADDINGS)
         for name, flag in (("antialias", antialias), ("avg_pool", avg_pool)):
             if not isinstance(flag, bool):
                 raise TypeError(f"{name} must be True or False, got {flag!r}.")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .._core.choices import check_choice
 from .._kernels.cpu.machine import HAS_FLOAT16
 from . import cpu
 
@@ -23,8 +24,7 @@ OPERATOR_TAGS = (torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe)
 
 
 def _checked(name: str, source: str) -> str:
-    if name not in BACKENDS:
-        raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}.")
+    check_choice(source, name, BACKENDS)
     if name == "triton" and not _HAS_TRITON:
         raise ValueError(f'{source} is "triton", but Triton is not installed. Install it, or choose "auto".')
     return name

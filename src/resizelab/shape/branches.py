@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._core.choices import check_choice
 from .._core.spec import Size
 from ..cost import Cost
 from ..ops import blend_resize
@@ -30,8 +31,7 @@ class Branches:
     gain: float = 1
 
     def __post_init__(self) -> None:
-        if self.pool not in POOLS:
-            raise ValueError(f"pool must be one of {', '.join(POOLS)}; got {self.pool!r}.")
+        check_choice("pool", self.pool, POOLS)
         if self.pool == "detail" and not (len(self.scales) == 2 and self.scales[0] < self.scales[1]):
             raise ValueError(f"pool='detail' needs two rising scales, such as (0.5, 2); got {self.scales}.")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from .._core.choices import check_choice
 from .._core.spec import Size
 
 PAPER_FINAL_SIZE = 8
@@ -67,8 +68,7 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 def choose_options(backbone: nn.Module, size: Size, mode: str, given: dict[str, Any]) -> Options:
     """The mode's defaults, then the backbone's own `shape_defaults` for that mode, then the caller's."""
-    if mode not in MODES:
-        raise ValueError(f"mode must be one of {', '.join(MODES)}; got {mode!r}.")
+    check_choice("mode", mode, tuple(MODES))
     own = dict(getattr(backbone, "shape_defaults", {}).get(mode, {}))
     if "count" in given:
         own.pop("at", None)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from torch import nn
 
+from .._core.choices import check_choice
 from .._core.spec import Size, as_size
 from .branches import Branches
 from .budget import Budget
@@ -47,8 +48,7 @@ class ShapeSettings:
     frozen: tuple[FrozenSite, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.rounding not in ROUNDINGS:
-            raise ValueError(f"rounding must be one of {', '.join(ROUNDINGS)}; got {self.rounding!r}.")
+        check_choice("rounding", self.rounding, ROUNDINGS)
 
     @property
     def mix(self) -> Mix:

@@ -16,6 +16,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from accelerate.utils import gather_object
 
+from .._core.choices import check_choice
 from .._core.documents import CONFIG_NAME
 from .._core.spec import Size, SizeLike, as_size
 from ..io import check_model_destination, save
@@ -26,7 +27,7 @@ from .checkpoint import Checkpoint
 from .images import cache_images, default_work_size, typical_size
 from .loop import Loop
 from .optimizer import default_lr
-from .recipes import Recipe, check_choice, check_number, resolve_recipe
+from .recipes import Recipe, check_number, resolve_recipe
 from .reporter import Reporter
 from .samples import Dataset, Sample, fingerprint, split_by_class
 from .scoring import measure_cost

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from .. import shape
+from .._core.choices import check_choice
 from .randaugment import MAX_MAGNITUDE
 
 
@@ -68,11 +69,6 @@ _RANGES = {
     "batch_size": (2, math.inf),  # batch norm cannot train on one image
     "randaugment": (0, MAX_MAGNITUDE),
 }
-
-
-def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
 
 
 def check_number(name: str, value: Any, kind: type, low: float, high: float = math.inf) -> Any:

@@ -7,6 +7,7 @@ import torch
 from timm.models import EfficientNet, MobileNetV3
 from torch import nn
 
+from .._core.choices import check_choice
 from .._core.spec import BASES, Size
 from ..cost import count_macs
 from ..models import build_backbone
@@ -14,7 +15,7 @@ from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
 from ..nn import Muller, Resized
 from ..shape import MODES
-from .recipes import Recipe, check_choice, check_number
+from .recipes import Recipe, check_number
 
 # In training these would return a tuple of logits.
 _WITH_EXTRA_HEADS = ("torchvision:googlenet", "torchvision:inception_v3")
