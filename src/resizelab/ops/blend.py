@@ -10,7 +10,7 @@ from torch import Tensor
 from .._core.spec import Size, SizeLike, as_size
 from . import plain
 from .backends import FLOATS, OPERATOR_TAGS, is_fused, is_traced, kernels_for, refuse_second_derivatives
-from .outputs import is_channels_last, new_images, real_dtype
+from .outputs import is_channels_last, new_branch_gradients, new_images, real_dtype
 
 
 @torch.library.custom_op("resizelab::blend", mutates_args=(), tags=OPERATOR_TAGS)
@@ -51,9 +51,7 @@ def _(
     align_corners: bool,
     channels_last: bool,
 ) -> list[Tensor]:
-    sources = zip(shapes[::2], shapes[1::2], strict=True)
-    grads = [new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last) for source in sources]
-    return [torch.empty_like(weights), *grads]
+    return [torch.empty_like(weights), *new_branch_gradients(grad, shapes, channels_last)]
 
 
 def _forward(

@@ -11,7 +11,7 @@ from .._core.spec import MullerSpec, Size
 from .._kernels.cpu.gradients import detail_gradients
 from .._kernels.cpu.pages import prefer_huge_pages
 from .._kernels.cpu.plan import Layout, Plan, muller_plan
-from .outputs import is_channels_last, memory_format, new_images, new_muller_outputs
+from .outputs import is_channels_last, memory_format, new_branch_gradients, new_images, new_muller_outputs
 
 _NAMES = {getattr(torch, name): name for name in ("uint8", "bfloat16", "float16", "float32", "float64")}
 # The image gradient goes through temporaries the size of the output; this many values of it at a time.
@@ -146,14 +146,13 @@ def blend_backward(
     `branches` is needed only for the weights' gradient; if it is empty, that comes back as zeros.
     """
     grad, layout = _readable(grad, channels_last)
-    grads, products = [], []
-    for index, source in enumerate(zip(shapes[::2], shapes[1::2], strict=True)):
-        grads.append(new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last))
+    grads, products = new_branch_gradients(grad, shapes, channels_last), []
+    for index, out in enumerate(grads):
         branch = branches[index].contiguous(memory_format=memory_format(channels_last)) if branches else None
-        plan = _branch_gradient_plan(layout, source, align_corners, channels_last)
+        plan = _branch_gradient_plan(layout, (out.shape[2], out.shape[3]), align_corners, channels_last)
         weight = weights.data_ptr() + index * weights.itemsize
         partner = 0 if branch is None else branch.data_ptr()
         products.append(
-            plan.run([grad.data_ptr()], weight, _to_fill(grads[-1]), torch.get_num_threads(), 0, partner)
+            plan.run([grad.data_ptr()], weight, _to_fill(out), torch.get_num_threads(), 0, partner)
         )
     return grads, weights.new_tensor(products)

@@ -9,7 +9,7 @@ from .._core.bands import bilinear_bands, muller_bands
 from .._core.spec import MullerSpec, Size
 from .._kernels.cuda import gather, tiles
 from .._kernels.cuda.activation import detail_gradients
-from .outputs import memory_format, new_images, new_muller_outputs
+from .outputs import memory_format, new_branch_gradients, new_images, new_muller_outputs
 
 # The image gradient goes through float32 temporaries; this many values of them at a time.
 _GROUP_VALUES = 1 << 23
@@ -76,13 +76,12 @@ def blend_backward(
     align_corners: bool,
     channels_last: bool,
 ) -> tuple[list[Tensor], Tensor]:
-    count, channels, height, width = grad.shape
-    sources = list(zip(shapes[::2], shapes[1::2], strict=True))
-    grads = [new_images(grad, (count, channels, *source), grad.dtype, channels_last) for source in sources]
+    height, width = grad.shape[2:]
+    grads = new_branch_gradients(grad, shapes, channels_last)
     programs = max(gather.count_programs(each.shape, channels_last) for each in grads) if branches else 0
     products = weights.new_zeros((len(grads), programs))
-    for index, (source, out) in enumerate(zip(sources, grads, strict=True)):
-        down, across = bilinear_bands(source, (height, width), align_corners)
+    for index, out in enumerate(grads):
+        down, across = bilinear_bands((out.shape[2], out.shape[3]), (height, width), align_corners)
         dot = (branches[index], products[index]) if branches else (None, None)
         gather.resample(
             [grad], [(down.transposed, across.transposed)], weights[index], out, channels_last, *dot

@@ -33,3 +33,9 @@ def new_muller_outputs(images: Tensor, size: Sequence[int], layers_kept: int) ->
     """The result, and a (layers, values) tensor for the detail layers in the result's memory order."""
     out = new_images(images, (*images.shape[:2], *size), result_dtype(images.dtype), is_channels_last(images))
     return out, images.new_empty((layers_kept, out.numel()), dtype=real_dtype(images.dtype))
+
+
+def new_branch_gradients(grad: Tensor, shapes: Sequence[int], channels_last: bool) -> list[Tensor]:
+    """One for each branch of a blend, whose heights and widths alternate in `shapes`."""
+    sources = zip(shapes[::2], shapes[1::2], strict=True)
+    return [new_images(grad, (*grad.shape[:2], *source), grad.dtype, channels_last) for source in sources]
