@@ -43,6 +43,12 @@ def to_srgb(image: Image.Image) -> Image.Image:
     return Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
 
 
+def is_plain_srgb(jpeg: Image.Image) -> bool:
+    """Whether a JPEG's header shows that its colours, or greys, need no converting."""
+    profile = jpeg.info.get("icc_profile")
+    return jpeg.mode in ("RGB", "L") and not (profile and _srgb_transform(profile, jpeg.mode))
+
+
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 

@@ -3,15 +3,16 @@
 import importlib
 import io
 import os
-from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from .._core.spec import Size, SizeLike, as_size
-from .colour import to_srgb
+from .colour import is_plain_srgb, to_srgb
+from .mark import Mark, read_mark
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[np.uint8]
 
@@ -19,6 +20,7 @@ MAX_PIXELS = 250_000_000
 """Larger files are refused from their header. The largest phone sensors give 200 million."""
 
 _LARGE_JPEG_PIXELS = 1_000_000  # smaller files are quick anyway, so they keep their exact pixels
+_WHOLE_FILE_BYTES = 64 * 2**20  # longer files are decoded as they are read
 
 # Pillow's name for each format we read, and its plugin. Commonest first: plugins load on demand.
 _PLUGINS = {
@@ -48,6 +50,14 @@ class ImageError(OSError, ValueError):
     """An image that cannot be used. The message names it and the cause."""
 
 
+class Decoded(NamedTuple):
+    """An image's pixels, and what else reading it showed."""
+
+    pixels: NDArray[np.uint8]
+    is_reduced: bool = False  # the pixels are fewer than the file's
+    mark: Mark | None = None
+
+
 def load_image(source: ImageSource, work_size: SizeLike | None = None) -> NDArray[np.uint8]:
     """Return `source` as upright sRGB pixels, uint8 (height, width, 3), flattened on white.
 
@@ -58,19 +68,36 @@ def load_image(source: ImageSource, work_size: SizeLike | None = None) -> NDArra
     Raises `ImageError` for content that cannot be read, and the usual `OSError` for a path that
     cannot be opened.
     """
+    return decode_image(source, work_size).pixels
+
+
+def decode_image(source: ImageSource, work_size: SizeLike | None = None) -> Decoded:
+    """`load_image`, for callers that need more than the pixels."""
     least = None if work_size is None else as_size(work_size, "work_size")
     if isinstance(source, np.ndarray):
-        return _from_array(source)
+        return Decoded(_from_array(source))
     if isinstance(source, Image.Image):
-        return _decode(source, getattr(source, "filename", "") or "the PIL image", None)
+        return _decode(source, source_name(source), None)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(io.BytesIO(source), f"the given {len(source)} bytes", least)
+        return _decode(io.BytesIO(source), source_name(source), least)
     if isinstance(source, str | os.PathLike):
-        with Path(source).open("rb") as file:
-            return _decode(file, os.fspath(source), least)
+        with open(source, "rb", buffering=0) as file:  # noqa: PTH123  # making a Path takes as long again
+            # One read, not many: threads queue for the interpreter after each.
+            is_short = os.fstat(file.fileno()).st_size <= _WHOLE_FILE_BYTES
+            stream = io.BytesIO(file.readall()) if is_short else io.BufferedReader(file)
+            return _decode(stream, source_name(source), least)
     raise TypeError(
         f"An image must be a path, bytes, a PIL image or a uint8 NumPy array, got {type(source).__name__}."
     )
+
+
+def source_name(source: ImageSource) -> str:
+    """What messages call `source`."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if isinstance(source, Image.Image):
+        return getattr(source, "filename", "") or "the PIL image"
+    return f"the given {len(source)} bytes"
 
 
 def _from_array(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -89,16 +116,18 @@ def _from_array(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.array(to_srgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)))
 
 
-def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> NDArray[np.uint8]:
+def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> Decoded:
     try:
-        image = source if isinstance(source, Image.Image) else _open(source)
+        mark, image = (
+            (None, source) if isinstance(source, Image.Image) else (read_mark(source), _open(source))
+        )
         _check_pixel_count(image)
-        if least and image.format in ("JPEG", "MPO"):
-            _reduce_scale(image, least)
-        rgb = to_srgb(image)
-        # Read after the pixels: Pillow turns a TIFF itself while loading, and drops the tag.
-        turn = _UPRIGHT.get(_orientation(image))
-        return np.array(rgb if turn is None else rgb.transpose(turn))
+        pixels, is_reduced = None, False
+        if image.format in ("JPEG", "MPO"):
+            is_reduced = least is not None and _reduce_scale(image, least)
+            if isinstance(source, io.BytesIO):
+                pixels = _plain_jpeg_pixels(source.getvalue(), image, is_reduced)
+        return Decoded(_upright_pixels(image) if pixels is None else pixels, is_reduced, mark)
     except ImageError as error:
         raise ImageError(f"Cannot read {name}: {error}") from None
     except MemoryError:
@@ -108,6 +137,27 @@ def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> N
             f"Cannot read {name}: it is damaged or uses an unsupported feature ({error}). "
             "Copy or export it again."
         ) from error
+
+
+def _upright_pixels(image: Image.Image) -> NDArray[np.uint8]:
+    rgb = to_srgb(image)
+    # Read after the pixels: Pillow turns a TIFF itself while loading, and drops the tag.
+    turn = _UPRIGHT.get(_orientation(image))
+    return np.array(rgb if turn is None else rgb.transpose(turn))
+
+
+def _plain_jpeg_pixels(content: bytes, jpeg: Image.Image, is_reduced: bool) -> NDArray[np.uint8] | None:
+    """Decode straight into an array a JPEG that needs no turning or converting; None for any other.
+
+    The pixels are Pillow's, since both use libjpeg-turbo, without its three copies of them.
+    """
+    if not is_plain_srgb(jpeg) or _orientation(jpeg) != 1:
+        return None
+    width, height = jpeg.size if is_reduced else (0, 0)
+    try:
+        return simplejpeg.decode_jpeg(content, min_height=height, min_width=width)
+    except ValueError:  # any oddity at all: Pillow tells the harmless from the damaged
+        return None
 
 
 def _open(file: IO[bytes]) -> Image.Image:
@@ -147,11 +197,14 @@ def _check_pixel_count(image: Image.Image) -> None:
         )
 
 
-def _reduce_scale(jpeg: Image.Image, least: Size) -> None:
+def _reduce_scale(jpeg: Image.Image, least: Size) -> bool:
+    """The rule for decoding at reduced scale. Returns whether `jpeg` became smaller."""
+    whole = jpeg.size
     if jpeg.width * jpeg.height > _LARGE_JPEG_PIXELS:
         height, width = least
         is_sideways = _orientation(jpeg) >= 5
         jpeg.draft(None, (height, width) if is_sideways else (width, height))
+    return jpeg.size != whole
 
 
 def _orientation(image: Image.Image) -> int:

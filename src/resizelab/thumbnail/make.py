@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from .._core.documents import RESIZER_NAME
 from .._core.resizer_file import read_resizer
 from .._core.spec import BASES, PRESETS, MullerSpec, SizeLike, as_size, check_params, preset
 from .decode import ImageSource, load_image
+from .mark import digest
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -25,24 +27,51 @@ class Resizer(NamedTuple):
     spec: MullerSpec
     params: NDArray[np.float32]
 
-    def apply(self, source: ImageSource) -> NDArray[np.uint8]:
+    @property
+    def digest(self) -> bytes:
+        """What a thumbnail's mark calls this resizer. `value_range` has no effect on uint8 pixels."""
+        return _digest(self.spec, np.asarray(self.params, "<f4").tobytes())
+
+    def apply(self, source: ImageSource, *, keep_aspect: bool = False) -> NDArray[np.uint8]:
         """Decode and resize one image."""
+        return self.resize(load_image(source, self.spec.work_size), keep_aspect=keep_aspect)
+
+    def resize(self, pixels: NDArray[np.uint8], *, keep_aspect: bool = False) -> NDArray[np.uint8]:
+        """Resize decoded pixels: to the resizer's size, or with `keep_aspect` to fit inside it."""
         # Imported here so that training's loader and `--help` do not wait for the compiler.
         from .._kernels.cpu.pixels import resize_pixels
 
-        return resize_pixels(load_image(source, self.spec.work_size), self.spec, self.params)
+        spec = _fitted(self.spec, pixels.shape[0], pixels.shape[1]) if keep_aspect else self.spec
+        return resize_pixels(pixels, spec, self.params)
+
+
+@lru_cache(maxsize=16)
+def _digest(spec: MullerSpec, params: bytes) -> bytes:
+    return digest(4, dataclasses.replace(spec, value_range=(0, 1)).key, params)
+
+
+@lru_cache(maxsize=256)
+def _fitted(spec: MullerSpec, height: int, width: int) -> MullerSpec:
+    """`spec` with the image's proportions. `work_size` shrinks along, so the values keep their meaning."""
+    scale = min(spec.size[0] / height, spec.size[1] / width)
+    size = max(round(height * scale), 1), max(round(width * scale), 1)
+    if spec.work_size is None:
+        return dataclasses.replace(spec, size=size)
+    down, across = (max(round(spec.work_size[axis] * size[axis] / spec.size[axis]), 1) for axis in (0, 1))
+    return dataclasses.replace(spec, size=size, work_size=(down, across))
 
 
 def make_thumbnail(
-    source: ImageSource, resizer: ResizerSource, size: SizeLike | None = None
+    source: ImageSource, resizer: ResizerSource, size: SizeLike | None = None, *, keep_aspect: bool = False
 ) -> NDArray[np.uint8]:
     """Return the thumbnail of `source` as uint8 (height, width, 3) sRGB. Never imports torch.
 
     `source` is a path, a file's bytes, a PIL image or a uint8 (height, width, channels) array.
     `resizer` is a resizer file, a run's folder, the name of a preset or of a fixed resizer such as
     "bilinear", a `Muller` or a `Resized`. `size` replaces the resizer's own (height, width).
+    With `keep_aspect`, the thumbnail has the image's proportions and fits inside that size.
     """
-    return resolve_resizer(resizer, size).apply(source)
+    return resolve_resizer(resizer, size).apply(source, keep_aspect=keep_aspect)
 
 
 def resolve_resizer(resizer: ResizerSource, size: SizeLike | None = None) -> Resizer:

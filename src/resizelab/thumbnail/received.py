@@ -1,0 +1,40 @@
+"""The server's side: tell thumbnails from originals, so that no image meets the resizer twice."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.choices import check_choice
+from .._core.spec import MullerSpec, check_params
+from .decode import ImageError, ImageSource, decode_image, source_name
+from .make import Resizer
+
+INPUT_KINDS = ("auto", "originals", "thumbnails")
+
+
+def model_input(
+    source: ImageSource, resizer: Resizer, kind: str, *, unmarked_are_thumbnails: bool
+) -> tuple[NDArray[np.uint8], bool]:
+    """Return the backbone's uint8 pixels at the resizer's size, and whether `source` was a thumbnail.
+
+    `kind` says what `source` is. With "auto", a file's mark decides. Without a mark, it is a thumbnail
+    only if `unmarked_are_thumbnails` and it has exactly the resizer's size.
+    """
+    check_choice("kind", kind, INPUT_KINDS)
+    size = resizer.spec.size
+    pixels, is_reduced, mark = decode_image(source, None if kind == "thumbnails" else resizer.spec.work_size)
+    if kind != "auto":
+        is_thumbnail = kind == "thumbnails"
+    elif mark is None:
+        is_thumbnail = unmarked_are_thumbnails and not is_reduced and pixels.shape[:2] == size
+    elif mark.resizer == resizer.digest:
+        is_thumbnail = True
+    else:
+        raise ImageError(
+            f"Cannot use {source_name(source)}: it is a thumbnail made by another resizer, or at another "
+            "size. Make it again with this run, or pass --input thumbnails to use it as it is."
+        )
+    if not is_thumbnail:
+        return resizer.resize(pixels), False
+    if pixels.shape[:2] != size:
+        pixels = Resizer(MullerSpec(size, layers=0), check_params(None, 0)).resize(pixels)
+    return pixels, True
