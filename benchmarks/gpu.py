@@ -25,10 +25,10 @@ from timing import median_ms, print_header, print_row
 import resizelab as rl
 from resizelab.models import build_backbone
 from resizelab.shape import shape_summary
-from resizelab.train.batches import Batches
+from resizelab.train.data.batches import Batches
 from resizelab.train.recipes import Recipe
 from resizelab.train.settings import place
-from resizelab.train.tasks import Classification
+from resizelab.train.tasks.classify import Classification
 from resizelab.train.trainer import Trainer
 
 REHEARSAL = os.environ.get("TRITON_INTERPRET") == "1"

@@ -14,10 +14,10 @@ from accelerate import Accelerator
 
 from resizelab import Muller, Resized
 from resizelab.models import build_backbone
-from resizelab.train.batches import Batches
+from resizelab.train.data.batches import Batches
 from resizelab.train.recipes import Recipe
 from resizelab.train.settings import place
-from resizelab.train.tasks import Classification
+from resizelab.train.tasks.classify import Classification
 from resizelab.train.trainer import Trainer
 
 CLASSES = 81

@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import Any
 
 _EXPORTS = {
+    "CNNResizer": "nn",
     "Muller": "nn",
     "Resized": "nn",
     "ShapeAdaptor": "shape",
     "adapt": "shape",
     "freeze": "shape",
     "blend_resize": "ops",
+    "compare": "train.comparison",
     "evaluate": "train.inference",
     "fit": "train.fitting",
     "load": "io",

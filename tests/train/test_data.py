@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from resizelab.train import images
+from resizelab.train.data import images
+from resizelab.train.data.samples import Sample, split_by_class
 from resizelab.train.reporter import Reporter
-from resizelab.train.samples import Sample, split_by_class
-from resizelab.train.tasks import Classification
+from resizelab.train.tasks.classify import Classification
 
 read = Classification.read
 
@@ -122,7 +122,7 @@ def test_the_cache_leaves_out_and_names_what_it_cannot_read(tmp_path, monkeypatc
     monkeypatch.setattr(images, "RESIDENT_BYTES", limit)
     samples = [Sample(f"row {level}", encoded(level), str(level)) for level in range(200)]
     samples[7] = Sample("row 7", encoded(7)[:40], "7")
-    cache = images.cache_images(samples, (2, 3), tmp_path, Reporter(False))
+    cache = images.cache_images(samples, (2, 3), False, tmp_path, Reporter(False))
     kept = [level for level in range(200) if level != 7]
     assert type(cache.pixels) is kind
     assert cache.pixels[:, 0, 0, 0].tolist() == list(map(int, labels(cache.samples))) == kept

@@ -15,7 +15,8 @@ from resizelab.cost import count_macs
 from resizelab.shape import shape_summary
 from resizelab.train.reporter import Reporter
 from resizelab.train.scoring import run_model
-from resizelab.train.tasks import Classification
+from resizelab.train.tasks.classify import Classification
+from resizelab.train.wire import Wire
 
 
 def read(folder, name):
@@ -39,7 +40,7 @@ def test_a_run_learns_and_is_complete(run, data):
 
 def test_evaluation_sees_the_thumbnails_and_agrees_with_the_loaded_model(run, data):
     model, samples = rl.load(run.folder), Classification.read(data).held_out
-    ((outputs, chunk),) = run_model(model, samples, Reporter(False))
+    ((outputs, chunk),) = run_model(Wire(model), samples, Reporter(False))
     assert np.array_equal(chunk.pixels, [rl.make_thumbnail(sample.source, run.folder) for sample in samples])
     originals = torch.tensor(np.array([Image.open(sample.source) for sample in samples])).permute(0, 3, 1, 2)
     with torch.no_grad():
@@ -110,7 +111,7 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
             {"model": "torchvision:squeezenet1_1", "width": None, "pretrained": False, "size": 4},
             "cannot take",
         ),
-        ({"resizer": "sinc"}, "muller, bilinear"),
+        ({"resizer": "sinc"}, "muller, cnn, bilinear"),
         ({"budget": "50%"}, "--shape"),
         ({"shape": "compress", "budget": "1MAC"}, "1MAC is out of reach"),
         ({"drop_path": 0.1}, "no stochastic depth"),

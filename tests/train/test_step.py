@@ -14,11 +14,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import resizelab as rl
 from resizelab.models import build_backbone
 from resizelab.shape import shape_parameters
-from resizelab.train.batches import Batches
+from resizelab.train.data.batches import Batches
 from resizelab.train.optimizer import lr_share
 from resizelab.train.recipes import RECIPES, Recipe, resolve_recipe
 from resizelab.train.small_maps import SmallMapConvolutions
-from resizelab.train.tasks import Classification
+from resizelab.train.tasks.classify import Classification
 from resizelab.train.trainer import Trainer
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 16, 20, 3), np.uint8)
@@ -87,7 +87,7 @@ def test_mixup_mixes_labels_as_it_mixes_images():
     assert shares.max(1).values.min() < 0.9
     logits = torch.randn(4, 12)
     torch.testing.assert_close(
-        TASK.loss(logits, batch, recipe), F.cross_entropy(logits, shares, label_smoothing=0.1)
+        TASK.loss(lambda images: logits, batch, recipe), F.cross_entropy(logits, shares, label_smoothing=0.1)
     )
 
 

@@ -8,19 +8,19 @@ CONFIG_NAME = "config.json"
 RESIZER_NAME = "resizer.json"
 WEIGHTS_NAME = "model.safetensors"
 
-_VERSIONS = {"resizer": 1, "model": 1}  # the version written, and the newest one read
+_VERSIONS = {"resizer": 1, "model": 1, "comparison": 1}  # the version written, and the newest one read
 _MAX_BYTES = 64 * 2**20  # a million class names fit
 
 
 def format_document(kind: str, fields: dict[str, Any]) -> str:
-    """Return a "resizer" or "model" document as JSON text, one field a line."""
+    """Return a document of one of those kinds as JSON text, one field a line."""
     document = {"format": f"resizelab.{kind}", "format_version": _VERSIONS[kind], **fields}
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
-    """Return the fields of a "resizer" or "model" document, after checking its header."""
+    """Return the fields of a document of one of those kinds, after checking its header."""
     foreign = f"{path} is not a resizelab {kind} file"
     fix = "Pass what resizelab.save or resizelab fit wrote"
     if path.stat().st_size > _MAX_BYTES:

@@ -16,6 +16,7 @@ Size = tuple[int, int]
 SizeLike = int | Sequence[int]
 
 BASES = ("bilinear", "bicubic", "lanczos3", "lanczos5", "nearest", "area")
+FIXED_RESIZERS = (*BASES, "sharpen")
 PADDINGS = ("edge", "zeros")
 MAX_SIDE = 32_768
 MAX_LAYERS = 64
@@ -135,6 +136,16 @@ def check_params(params: Any, layers: int) -> np.ndarray:
     if not np.isfinite(values).all():
         raise ValueError(f"{advice}; got {values.tolist()}.")
     return values.reshape(layers, 2)
+
+
+def fixed_resizer(
+    name: str, size: SizeLike, work_size: SizeLike | None = None
+) -> tuple[MullerSpec, np.ndarray]:
+    """An antialiased stock resize, or "sharpen": bilinear plus twice the detail that one blur removes."""
+    check_choice("resizer", name, FIXED_RESIZERS)
+    if name == "sharpen":
+        return MullerSpec(size, work_size, layers=1), check_params([(-2, 0)], 1)
+    return MullerSpec(size, work_size, layers=0, base=name), check_params(None, 0)
 
 
 # Tu, Milanfar and Talebi (ICCV 2023): ImageNet, 512 to 224, from area-resized and from aliased input.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from .compare import compare
 from .messages import print_error
 from .thumbnail import thumbnail
 from .train import evaluate, fit, predict
@@ -13,6 +14,7 @@ _TRAIN_PACKAGES = frozenset({"torch", "torchvision", "timm", "accelerate", "safe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(fit)
+app.command()(compare)
 app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(thumbnail)

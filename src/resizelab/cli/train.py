@@ -1,99 +1,43 @@
 """`resizelab fit`, `eval` and `predict`."""
 
 import json
-from ast import literal_eval
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .._core.spec import BASES
+from .._core.spec import FIXED_RESIZERS
 from .._core.text import printable
 from .messages import print_error
-
-Data = Annotated[Path, typer.Argument(help="Class folders or Parquet files, with or without splits.")]
-Run = Annotated[Path, typer.Argument(help="A folder that fit wrote.")]
-_RECIPES = "default, muller-paper, autotl, or {small,fine-grained,imagenet}-{vgg16,resnet50,mobilenetv2}."
+from .training_options import Data, Run, with_training_options
 
 
+@with_training_options
 def fit(
+    options: dict[str, Any],
     data: Data,
-    model: Annotated[str, typer.Option(metavar="NAME", help="A timm model, such as resnet18.a1_in1k.")],
-    size: Annotated[int, typer.Option(help="The side of the images that the network sees.")],
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="The folder to write. Default: runs/DATA-MODEL-SIZE.")
     ] = None,
-    work_size: Annotated[
-        int | None,
-        typer.Option(help="The side that the resizer starts from. Default: 2.3 x size, or the images' own."),
-    ] = None,
-    resizer: Annotated[str, typer.Option(help=f"muller, or a fixed one: {', '.join(BASES)}.")] = "muller",
-    task: Annotated[str, typer.Option(help="What the labels mean: classify.")] = "classify",
-    pretrained: Annotated[
-        bool | None, typer.Option(help="Start from timm's weights (the default), or from random ones.")
-    ] = None,
-    width: Annotated[float | None, typer.Option(help="Multiplies the channels of a paper_* network.")] = None,
+    resizer: Annotated[
+        str, typer.Option(help=f"muller, cnn, or a fixed one: {', '.join(FIXED_RESIZERS)}.")
+    ] = "muller",
     shape: Annotated[
         str | None, typer.Option(help="Also learn the feature maps' sizes: search, compress or transfer.")
     ] = None,
-    budget: Annotated[str | None, typer.Option(help="For --shape: 50%, 1.2GMAC, 200MB or 8ms.")] = None,
-    shape_options: Annotated[
-        list[str] | None,
-        typer.Option("--shape-option", metavar="NAME=VALUE", help="An option of adapt, such as count=3."),
-    ] = None,
-    recipe: Annotated[str, typer.Option(help=_RECIPES)] = "default",
-    epochs: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
-    lr: Annotated[float | None, typer.Option(help="In place of the recipe's.")] = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Any other recipe value, such as flip=false."),
-    ] = None,
     seed: Annotated[int, typer.Option(help="For new weights, order, augmentation and any split.")] = 0,
-    mixed_precision: Annotated[str | None, typer.Option(help="no, bf16 or fp16.")] = None,
-    eval_every: Annotated[
-        int | None, typer.Option(help="Epochs between evaluations; 0 for the last only. Default: half.")
-    ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Stop in time; the same command continues.")
-    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a finished run, or an unfinished different one.")
     ] = False,
 ) -> None:
     """Train a network together with its resizer."""
-    named = {"epochs": epochs, "batch_size": batch_size, "lr": lr}
-    overrides = dict(map(_parse_assignment, assignments or []))
-    overrides |= {name: value for name, value in named.items() if value is not None}
-
-    from ..train import fitting, recipes
-
-    recipes.resolve_recipe(recipe, overrides)  # so that --set reaches only a recipe's values
-    result = fitting.fit(
-        data,
-        model,
-        size,
-        out,
-        work_size=work_size,
-        resizer=resizer,
-        task=task,
-        pretrained=pretrained,
-        width=width,
-        shape=shape,
-        budget=budget,
-        shape_options=dict(map(_parse_assignment, shape_options or [])),
-        recipe=recipe,
-        seed=seed,
-        mixed_precision=mixed_precision,
-        eval_every=eval_every,
-        time_limit=time_limit,
-        overwrite=overwrite,
-        **overrides,
-    )
-
     from accelerate import PartialState
 
+    from ..train import fitting
+
+    result = fitting.fit(
+        data, out=out, resizer=resizer, shape=shape, seed=seed, overwrite=overwrite, **options
+    )
     if result.metrics is not None and PartialState().is_main_process:
         typer.echo(f"{summary(result.metrics)}\nSaved in {typer.format_filename(result.folder)}")
     PartialState().destroy_process_group()
@@ -129,19 +73,10 @@ def predict(
             print_error(outcome)
             failed = True
         else:
-            columns = [f"{printable(name)}\t{share:.3f}" for name, share in outcome.classes]
-            typer.echo("\t".join([printable(outcome.image), *columns]))
+            for line in outcome.lines():
+                typer.echo("\t".join(map(printable, line)))
     if failed:
         raise typer.Exit(1)
-
-
-def _parse_assignment(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"Write a setting as NAME=VALUE, such as warmup=0.1; got {text!r}.")
-    with suppress(ValueError, SyntaxError):  # otherwise it is a word, such as sgd
-        value = literal_eval(value.capitalize() if value.isalpha() else value)
-    return name.replace("-", "_"), value
 
 
 def summary(metrics: dict[str, Any]) -> str:

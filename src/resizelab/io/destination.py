@@ -11,6 +11,7 @@ from .._core.documents import (
     read_document,
 )
 
+CNN_PREFIX = "resizer/"  # of a CNNResizer's tensors, which lie beside the backbone's
 MODEL_FIELDS = frozenset({"backbone", "shapes", "resized", "weights_crc32"})
 MODEL_FILES = frozenset({CONFIG_NAME, RESIZER_NAME, WEIGHTS_NAME})
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from .._core.documents import CONFIG_NAME, RESIZER_NAME, WEIGHTS_NAME, damaged, read_config
 from .._core.resizer_file import read_resizer
 from ..models.recipe import build_recipe
-from ..nn import Muller, Resized
-from .destination import MODEL_FIELDS
+from ..nn import CNNResizer, Muller, Resized
+from .destination import CNN_PREFIX, MODEL_FIELDS
 from .shapes import apply_shapes
 
 
@@ -49,19 +49,27 @@ def _load_model(folder: Path, backbone: nn.Module | None) -> nn.Module:
             f"Cannot give this {type(backbone).__name__} the shapes in {folder / CONFIG_NAME}: "
             f"{str(error).rstrip('.')}."
         ) from error
-    _check_fit(backbone, weights, folder)
+    of_cnn = {
+        key.removeprefix(CNN_PREFIX): weights.pop(key) for key in [*weights] if key.startswith(CNN_PREFIX)
+    }
     model = backbone if config["resized"] is None else _wrap(backbone, config["resized"], folder)
-    _fill(backbone, weights)
+    _fill(backbone, weights, folder)
+    if isinstance(model, Resized) and isinstance(model.resizer, CNNResizer):
+        _fill(model.resizer, of_cnn, folder)
     return model
 
 
 def _wrap(backbone: nn.Module, settings: Any, folder: Path) -> Resized:
-    resizer = Muller.from_spec(*read_resizer(_part(folder, RESIZER_NAME)))
+    is_cnn = isinstance(settings, dict) and "cnn" in settings
+    muller = None if is_cnn else Muller.from_spec(*read_resizer(_part(folder, RESIZER_NAME)))
     try:
+        resizer = CNNResizer(**settings["cnn"]) if muller is None else muller
         mean, std, quantize, dtype = (settings[key] for key in ("mean", "std", "quantize", "dtype"))
         if not (isinstance(mean, list) and isinstance(std, list) and isinstance(quantize, bool)):
             raise TypeError("mean and std must be lists, and quantize true or false")
-        return Resized(backbone, resizer, mean=mean, std=std, quantize=quantize).to(getattr(torch, dtype))
+        quality = settings.get("jpeg_quality")
+        model = Resized(backbone, resizer, mean=mean, std=std, quantize=quantize, jpeg_quality=quality)
+        return model.to(getattr(torch, dtype))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise damaged(folder / CONFIG_NAME, f"'resized' is wrong or incomplete ({error})") from None
 
@@ -105,8 +113,9 @@ def _check_fit(backbone: nn.Module, weights: dict[str, Tensor], folder: Path) ->
             )
 
 
-def _fill(backbone: nn.Module, weights: dict[str, Tensor]) -> None:
+def _fill(backbone: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:
     """Copy the weights in, keeping their stored precision."""
+    _check_fit(backbone, weights, folder)
     precisions = {value.dtype for value in weights.values() if value.is_floating_point()}
     if len(precisions) == 1:
         backbone.to(precisions.pop())  # reaches derived buffers too, which are not stored

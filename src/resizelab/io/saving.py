@@ -15,8 +15,9 @@ from .._core.files import atomic_file, atomic_folder
 from .._core.resizer_file import format_resizer
 from ..models.compare import first_difference
 from ..models.recipe import Recipe, build_recipe, guess_recipes
-from ..nn import Muller, Resized
+from ..nn import CNNResizer, Muller, Resized
 from .destination import (
+    CNN_PREFIX,
     MODEL_FIELDS,
     MODEL_FILES,
     check_model_destination,
@@ -70,18 +71,20 @@ def _save_model(
 
     contents = dict(files)
     backbone, resized = model, None
+    tensors = {}
     if type(model) is Resized:
         backbone = _uncompiled(model.backbone)
-        contents[RESIZER_NAME] = _resizer_text(_uncompiled(model.resizer))
-        resized = {
-            "mean": model.mean,
-            "std": model.std,
-            "quantize": model.quantize,
-            "dtype": str(model.resizer.params.dtype).removeprefix("torch."),
-        }
+        resizer = _uncompiled(model.resizer)
+        resized = {**model.settings, "dtype": str(model.dtype).removeprefix("torch.")}
+        if type(resizer) is CNNResizer:
+            resized["cnn"] = resizer.settings
+            tensors = resizer.state_dict(prefix=CNN_PREFIX)
+        else:
+            contents[RESIZER_NAME] = _resizer_text(resizer)
+    tensors |= backbone.state_dict()
     # Copies, since safetensors refuses tied and channels-last tensors.
     weights = safetensors.torch.save(
-        {key: value.cpu().contiguous().clone() for key, value in backbone.state_dict().items()}
+        {key: value.cpu().contiguous().clone() for key, value in tensors.items()}
     )
     shapes = record_shapes(backbone)
     fields = {

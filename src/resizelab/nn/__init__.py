@@ -1,6 +1,7 @@
 """Modules that hold settings and learned values; the functions in `ops` do the work."""
 
+from .cnn import CNNResizer
 from .muller import Muller
 from .resized import Resized
 
-__all__ = ["Muller", "Resized"]
+__all__ = ["CNNResizer", "Muller", "Resized"]

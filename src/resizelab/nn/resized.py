@@ -1,12 +1,14 @@
 """A backbone behind a resizer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..ops.outputs import real_dtype
+from .cnn import CNNResizer
 from .muller import Muller
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -19,27 +21,32 @@ class Resized(nn.Module):
     `mean` and `std` are for pixels in [0, 1], one value or one for each channel. They default to a timm
     backbone's `pretrained_cfg`, and otherwise to ImageNet's, which torchvision's models expect.
     With `quantize`, the backbone sees the resized image clamped and rounded to 8 bits, as a thumbnail is;
-    gradients pass straight through the rounding.
+    gradients pass straight through the rounding. `jpeg_quality` adds real JPEG compression after it, in the
+    same way and in training mode only: in use, the file that carries the thumbnail does that.
     """
 
     def __init__(
         self,
         backbone: nn.Module,
-        resizer: Muller,
+        resizer: Muller | CNNResizer,
         *,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         quantize: bool = False,
+        jpeg_quality: int | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(resizer, Muller) or not isinstance(backbone, nn.Module):
+        if not isinstance(resizer, Muller | CNNResizer) or not isinstance(backbone, nn.Module):
             raise TypeError(
-                "Resized takes a backbone module and then a Muller, got "
+                "Resized takes a backbone module and then a Muller or a CNNResizer, got "
                 f"{type(backbone).__name__} and {type(resizer).__name__}."
             )
         self.resizer = resizer
         self.backbone = backbone
-        self.quantize = quantize
+        if jpeg_quality is not None and not (type(jpeg_quality) is int and 1 <= jpeg_quality <= 100):
+            raise ValueError(f"jpeg_quality must be an integer from 1 to 100, got {jpeg_quality!r}.")
+        self.quantize = quantize or jpeg_quality is not None
+        self.jpeg_quality = jpeg_quality
         config = getattr(backbone, "pretrained_cfg", {})
         self.mean = _floats(config.get("mean", IMAGENET_MEAN) if mean is None else mean)
         self.std = _floats(config.get("std", IMAGENET_STD) if std is None else std)
@@ -48,6 +55,26 @@ class Resized(nn.Module):
                 "mean and std need one value a channel each, with std above 0; "
                 f"got {self.mean} and {self.std}."
             )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that build this module again."""
+        return {name: getattr(self, name) for name in ("mean", "std", "quantize", "jpeg_quality")}
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.resizer.parameters()).dtype
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.resizer.parameters()).device
+
+    def with_parts(
+        self, backbone: nn.Module | None = None, resizer: Muller | CNNResizer | None = None
+    ) -> Self:
+        """A model with the same settings, which shares the parts that are not given."""
+        backbone = self.backbone if backbone is None else backbone
+        return type(self)(backbone, self.resizer if resizer is None else resizer, **self.settings)
 
     def resize(self, images: Tensor | Sequence[Tensor]) -> Tensor:
         """The images as the backbone will see them, before normalising, in the resizer's `value_range`."""
@@ -58,7 +85,10 @@ class Resized(nn.Module):
         level = (high - low) / 255
         small = small.to(real_dtype(small.dtype)).clamp(low, high)  # half precision cannot hold the levels
         exact = small.detach()
-        return small + (((exact - low) / level).round() * level + low - exact)
+        levels = ((exact - low) / level).round()
+        if self.jpeg_quality is not None and self.training:
+            levels = _compressed(levels, self.jpeg_quality)
+        return small + (levels * level + low - exact)
 
     def forward(self, images: Tensor | Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
         small = self.resize(images)
@@ -73,7 +103,18 @@ class Resized(nn.Module):
         offsets = [-(low + span * mean) * gain for mean, gain in zip(self.mean, gains, strict=True)]
         normalised = torch.addcmul(_by_channel(offsets, batch), batch, _by_channel(gains, batch))
         # Whatever the images were, the backbone takes the dtype that the model was cast to.
-        return self.backbone(normalised.to(self.resizer.params.dtype), *args, **kwargs)
+        return self.backbone(normalised.to(self.dtype), *args, **kwargs)
+
+
+@torch.compiler.disable
+def _compressed(levels: Tensor, quality: int) -> Tensor:
+    from ..thumbnail.encode import through_jpeg  # the image libraries load slowly
+
+    if levels.shape[-3] != 3:
+        raise ValueError(f"jpeg_quality needs RGB images, got {levels.shape[-3]} channels.")
+    images = levels.reshape(-1, *levels.shape[-3:]).permute(0, 2, 3, 1).to("cpu", torch.uint8).contiguous()
+    decoded = np.stack([through_jpeg(image, quality)[0] for image in images.numpy()])
+    return torch.from_numpy(decoded).to(levels).permute(0, 3, 1, 2).reshape_as(levels)
 
 
 def _floats(values: float | Sequence[float]) -> tuple[float, ...]:

@@ -19,20 +19,21 @@ from accelerate.utils import gather_object
 from .._core.choices import check_choice
 from .._core.documents import CONFIG_NAME
 from .._core.spec import Size, SizeLike, as_size
-from ..io import check_model_destination, save
-from ..models.paper import PAPER_NETWORKS
+from ..io import check_model_destination, load, save
+from ..nn import Resized
 from ..shape import budget_text
-from .batches import Batches
 from .checkpoint import Checkpoint
-from .images import cache_images, default_work_size, typical_size
+from .data.feed import Feed, own_share
+from .data.images import default_work_size, typical_size
+from .data.samples import Dataset, fingerprint
 from .loop import Loop
 from .optimizer import default_lr
 from .recipes import Recipe, check_number, resolve_recipe
 from .reporter import Reporter
-from .samples import Dataset, Sample, fingerprint, split_by_class
 from .scoring import measure_cost
 from .settings import ModelSettings, build_model, place
 from .shapes import describe_shapes, with_shapes
+from .start import check_start, read_run, split_seed
 from .tasks import TASKS, Task
 from .trainer import Trainer
 
@@ -57,7 +58,11 @@ def fit(
     *,
     work_size: SizeLike | None = None,
     resizer: str = "muller",
+    resizer_options: Mapping[str, Any] | None = None,
+    aliased: bool = False,
+    jpeg_quality: int | None = None,
     task: str = "classify",
+    start: str | os.PathLike[str] | None = None,
     pretrained: bool | None = None,
     width: float | None = None,
     shape: str | None = None,
@@ -82,12 +87,21 @@ def fit(
     size = as_size(size)
     seed = check_number("seed", seed, int, 0, 2**32 - 1)
     check_choice("task", task, tuple(TASKS))
-    if pretrained is None:
-        pretrained = model not in PAPER_NETWORKS
-    options = dict(shape_options or {})
-    budget = None if budget is None else budget_text(budget)
-    settings = ModelSettings(model, pretrained, size, size, resizer, width, shape, budget, options)
-    values = resolve_recipe(recipe, overrides)
+    settings = ModelSettings(
+        model=model,
+        size=size,
+        work_size=None if work_size is None else as_size(work_size, "work_size"),
+        pretrained=pretrained,
+        resizer=resizer,
+        resizer_options=resizer_options or {},
+        aliased=aliased,
+        jpeg_quality=jpeg_quality,
+        width=width,
+        shape=shape,
+        budget=None if budget is None else budget_text(budget),
+        shape_options=shape_options or {},
+    )
+    values = resolve_recipe(recipe, overrides, TASKS[task].default_recipe)
     if eval_every is None:
         eval_every = math.ceil(values.epochs / 2)
     eval_every = check_number("eval_every", eval_every, int, 0)
@@ -105,20 +119,29 @@ def fit(
 
     dataset = TASKS[task].read(data)
     source = {"path": str(data.resolve()), "fingerprint": fingerprint(dataset.train + dataset.held_out)}
-    was_split = _complete(dataset, data, seed, reporter)
     objective = TASKS[task](dataset.classes)
-    objective.targets(dataset.held_out)  # refuses an unknown class now, rather than after training
+    first, start_checksum, cut_by = None, None, seed
+    if start is not None:
+        earlier = read_run(Path(start))
+        check_start(Path(start), earlier, task, model, dataset.classes)
+        # Any other split would hold out images that the start has trained on.
+        first, start_checksum, cut_by = load(start), earlier["weights_crc32"], split_seed(earlier)
+    assert first is None or isinstance(first, Resized)
+    was_split = _complete(dataset, objective, data, cut_by, reporter)
+    objective.check_held_out(dataset.held_out)  # now, rather than after training
     typical_size(dataset.held_out, "held-out")
     usual = default_work_size(size, typical_size(dataset.train, "training"))
-    settings = replace(settings, work_size=usual if work_size is None else as_size(work_size, "work_size"))
+    work_size = settings.work_size or usual
+    settings = replace(settings, work_size=work_size)
 
     torch.manual_seed(seed)
-    network = place(build_model(settings, values, len(dataset.classes)), accelerator.device)
+    network = place(build_model(settings, values, objective, first), accelerator.device)
     if values.lr is None:
-        values = replace(values, lr=default_lr(network.backbone, pretrained, values.optimizer))
+        values = replace(values, lr=default_lr(network.backbone, bool(settings.pretrained), values.optimizer))
     chosen = {
         "task": task,
         **asdict(settings),
+        "start": start_checksum,
         "recipe": recipe,
         **asdict(values),
         "seed": seed,
@@ -137,20 +160,13 @@ def fit(
 
     reporter.status(
         f"{len(dataset.train):,} training and {len(dataset.held_out):,} held-out images, "
-        f"{len(dataset.classes)} classes, {_show(settings.work_size)} to {_show(size)}, {accelerator.device}"
+        f"{len(dataset.classes)} classes, {_show(work_size)} to {_show(size)}, {accelerator.device}"
     )
-    batches, unreadable = _load_batches(
-        dataset.train,
-        objective,
-        settings.work_size,
-        values,
-        seed,
-        checkpoint.path.parent,
-        accelerator,
-        reporter,
-    )
+    share = values.batch_size // accelerator.num_processes
+    feed = Feed(work_size, aliased, values, share, seed, checkpoint.path.parent, accelerator, reporter)
+    batches = objective.batches(dataset.train, feed)
     trainer = Trainer(network, objective, values, values.epochs * batches.steps, accelerator)
-    held_out = _own_share(dataset.held_out, accelerator)
+    held_out = own_share(dataset.held_out, accelerator)
     loop = Loop(
         trainer,
         objective,
@@ -163,6 +179,7 @@ def fit(
         accelerator,
         reporter,
         starting_shapes,
+        aliased,
     )
     if state is not None:
         loop.resume(state)
@@ -173,8 +190,8 @@ def fit(
         return FitResult(folder, None, loop.history)
 
     trained = trainer.current_model()
-    cost = gather_object([measure_cost(trained, settings.work_size)])[0]
-    metrics = {**loop.result, **cost, "unreadable": unreadable + loop.result["unreadable"]}
+    cost = gather_object([measure_cost(trained, work_size)])[0]
+    metrics = {**loop.result, **cost, "unreadable": batches.unreadable + loop.result["unreadable"]}
     if shape is not None:
         metrics |= {**describe_shapes(trained), "starting_shapes": loop.starting_shapes}
     if accelerator.is_main_process:
@@ -182,7 +199,7 @@ def fit(
             "settings": chosen,
             "seed": seed,
             "classes": dataset.classes,
-            "data": {**source, "split_by_seed": was_split},
+            "data": {**source, "split_by_seed": was_split, "split_seed": cut_by},
         }
         files = {METRICS_NAME: _json(metrics), HISTORY_NAME: _json(loop.history)}
         save(trained, folder, overwrite=overwrite, config=config, files=files)
@@ -228,59 +245,17 @@ def _start_accelerator(mixed_precision: str | None, recipe: Recipe) -> Accelerat
     return accelerator
 
 
-def _complete(dataset: Dataset, data: Path, seed: int, reporter: Reporter) -> bool:
+def _complete(dataset: Dataset, task: Task, data: Path, seed: int, reporter: Reporter) -> bool:
     """Check that the data can train a model, and say whether a held-out split had to be cut from it."""
     for note in dataset.notes:
         reporter.note(note)
     if not dataset.train:
         raise ValueError(f"{data} has a held-out split but no training images. Add a split named train.")
-    if len(dataset.classes) < 2:
-        raise ValueError(
-            f"{data} has one class, {dataset.classes[0]!r}, and needs two or more. "
-            "Give the folder that directly holds the class folders."
-        )
+    task.check_training(dataset, data)
     if dataset.held_out:
         return False
-    dataset.train, dataset.held_out = split_by_class(dataset.train, seed)
-    if not dataset.held_out:
-        raise ValueError(f"Every class in {data} has one image, so none can be held out. Add more images.")
+    dataset.train, dataset.held_out = task.split(dataset.train, seed)
     reporter.note(
         f"{data} has no held-out split: holding out {len(dataset.held_out):,} images, by seed {seed}."
     )
     return True
-
-
-def _own_share(samples: list[Sample], accelerator: Accelerator) -> list[Sample]:
-    return samples[accelerator.process_index :: accelerator.num_processes]
-
-
-def _load_batches(
-    samples: list[Sample],
-    task: Task,
-    work_size: Size,
-    recipe: Recipe,
-    seed: int,
-    cache_folder: Path,
-    accelerator: Accelerator,
-    reporter: Reporter,
-) -> tuple[Batches, list[str]]:
-    """Each process decodes and keeps only its own share. Also returns every unreadable image."""
-    cache = cache_images(_own_share(samples, accelerator), work_size, cache_folder, reporter)
-    unreadable = gather_object(cache.unreadable)
-    reporter.unreadable(unreadable, "training")
-    counts = gather_object([len(cache.samples)])
-    if min(counts) < 2:
-        raise ValueError(
-            f"Training needs two readable images a process, and has {sum(counts)} in all. Add more."
-        )
-    batch_size = min(recipe.batch_size // len(counts), *counts)
-    batches = Batches(
-        cache.pixels,
-        task.targets(cache.samples),
-        recipe,
-        batch_size=batch_size,
-        steps=sum(counts) // (batch_size * len(counts)),
-        seed=(seed, accelerator.process_index),
-        device=accelerator.device,
-    )
-    return batches, unreadable

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,23 +11,25 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from ..nn import Muller
 from ..shape import shape_settings
-from .batches import Batches
 from .checkpoint import Checkpoint
+from .data.feed import BatchSource
+from .data.samples import Sample
 from .reporter import Reporter
-from .samples import Sample
 from .scoring import score
 from .shapes import describe_shapes
 from .tasks import Task
 from .trainer import DivergedError, Trainer
+from .wire import Wire
 
 
 @dataclass
 class Loop:
     trainer: Trainer
     task: Task
-    batches: Batches
-    held_out: list[Sample]  # this process's share
+    batches: BatchSource
+    held_out: Sequence[Sample]  # this process's share
     epochs: int
     eval_every: int
     seed: int
@@ -34,6 +37,7 @@ class Loop:
     accelerator: Accelerator
     reporter: Reporter
     starting_shapes: dict[str, Any] | None
+    aliased: bool
     history: list[dict[str, Any]] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)  # of the latest evaluation
 
@@ -62,7 +66,7 @@ class Loop:
         is_finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all()
         if not (math.isfinite(loss) and is_finite):
             raise DivergedError(f"epoch {epoch}")
-        params = model.resizer.params.tolist()
+        params = model.resizer.params.tolist() if isinstance(model.resizer, Muller) else None
         entry: dict[str, Any] = {"epoch": epoch, "loss": loss, "value": None, "resizer": params}
         line = f"{title}: loss {loss:.3f}"
         if self.starting_shapes is not None:
@@ -70,11 +74,12 @@ class Loop:
             line += f", {entry['macs'] / 1e6:,.1f} MMAC, heights {[size[0] for size in entry['sizes']]}"
         if epoch == self.epochs or (self.eval_every and epoch % self.eval_every == 0):
             is_first = not self.result
-            self.result = score(model, self.task, self.held_out, self.reporter, gather=True)
+            wire = Wire(model, self.aliased)
+            self.result = score(wire, self.task, self.held_out, self.reporter, gather=True)
             if is_first:
                 self.reporter.unreadable(self.result["unreadable"], "held-out")
             entry["value"] = self.result["value"]
-            line += f", {self.task.metric} {entry['value']:.1f}"
+            line += f", {self.task.metric} {entry['value']:.3g}"
         entry["seconds"] = round(time.monotonic() - start, 2)
         self.history.append(entry)
         if self.accelerator.is_main_process:

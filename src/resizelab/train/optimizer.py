@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..nn import Resized
+from ..nn import CNNResizer, Resized
 from .recipes import Recipe
 
 MOMENTUM = 0.9
@@ -39,14 +39,15 @@ def build_optimizer(model: Resized, shapes: Sequence[nn.Parameter], recipe: Reci
     in_head = set(head.parameters()) if isinstance(head, nn.Module) else set()
     in_shapes = set(shapes)
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for parameter in backbone.parameters():
+    trained = model if isinstance(model.resizer, CNNResizer) else backbone
+    for parameter in trained.parameters():
         if parameter.requires_grad and parameter not in in_shapes:
             lr = recipe.lr * (recipe.head_lr_scale if parameter in in_head else 1)
             # AdamW recipes spare biases and norms; SGD recipes decay everything.
             decays = parameter.ndim > 1 or recipe.optimizer == "sgd"
             groups.setdefault((lr, recipe.weight_decay * decays), []).append(parameter)
     members = [{"params": ps, "peak_lr": lr, "weight_decay": decay} for (lr, decay), ps in groups.items()]
-    if model.resizer.params.requires_grad:
+    if not isinstance(model.resizer, CNNResizer) and model.resizer.params.requires_grad:
         members.append({"params": [model.resizer.params], "peak_lr": recipe.resizer_lr, "weight_decay": 0})
     if shapes:
         members.append({"params": list(shapes), "peak_lr": recipe.shape_lr, "weight_decay": 0})

@@ -2,13 +2,14 @@
 
 import difflib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
 from .. import shape
 from .._core.choices import check_choice
-from .randaugment import MAX_MAGNITUDE
+from .data.randaugment import MAX_MAGNITUDE
 
 
 @dataclass(frozen=True)
@@ -137,12 +138,12 @@ RECIPES = {
 }
 
 
-def resolve_recipe(name: str, overrides: dict[str, Any]) -> Recipe:
-    """The named recipe, with `overrides` in place of its values."""
+def resolve_recipe(name: str, overrides: dict[str, Any], defaults: Mapping[str, Any] = {}) -> Recipe:
+    """The named recipe, with `overrides` in place of its values. `defaults` are a task's for "default"."""
     check_choice("recipe", name, tuple(RECIPES))
     known = [field.name for field in fields(Recipe)]
     for key in overrides.keys() - known:
         near = difflib.get_close_matches(key, known, n=1)
         advice = f"Did you mean {near[0]}?" if near else f"A recipe has {', '.join(known)}."
         raise TypeError(f"There is no setting {key!r}. {advice}")
-    return replace(RECIPES[name], **overrides)
+    return replace(RECIPES[name], **{**(defaults if name == "default" else {}), **overrides})

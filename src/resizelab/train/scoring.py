@@ -1,52 +1,63 @@
 """Run a model on held-out images. It is given their thumbnails, so it scores what is shipped."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from accelerate.utils import gather_object
-from torch import Tensor
 
 from .._core.spec import Size
 from ..cost import count_macs, evaluating, measure_latency
 from ..nn import Muller, Resized
-from ..thumbnail.make import resolve_resizer
-from .images import Decoded, decode_chunks
+from .data.images import Decoded, decode_chunks
+from .data.samples import Sample
 from .reporter import Reporter
-from .samples import Sample
 from .tasks import Task
+from .wire import Wire
 
 
-def run_model(
-    model: Resized, samples: Sequence[Sample], reporter: Reporter
-) -> Iterator[tuple[Tensor, Decoded]]:
+def run_model(wire: Wire, samples: Sequence[Sample], reporter: Reporter) -> Iterator[tuple[Any, Decoded]]:
     """Yield the outputs for the readable samples of each chunk, and the chunk."""
-    device = model.resizer.params.device
-    unchanged = Muller(model.resizer.spec.size, layers=0)
-    after_resize = Resized(model.backbone, unchanged, mean=model.mean, std=model.std).to(device)
-    for chunk in decode_chunks(samples, resolve_resizer(model), reporter, "Evaluating"):
-        outputs = torch.empty(0)
-        if chunk.samples:
-            with evaluating(after_resize):
-                outputs = after_resize(torch.from_numpy(chunk.pixels).to(device).permute(0, 3, 1, 2))
-        yield outputs, chunk
+    model, spec = wire.model, wire.model.resizer.spec
+    after_resize = model.with_parts(resizer=Muller(spec.size, layers=0).to(model.device))
+    modes = {module: module.training for module in model.resizer.modules()}
+    model.resizer.eval()  # the decoding threads run it between chunks, too
+    try:
+        for chunk in decode_chunks(samples, wire, spec.size, spec.work_size, reporter, "Evaluating"):
+            outputs = None
+            if chunk.samples:
+                with evaluating(after_resize):
+                    outputs = after_resize(
+                        torch.from_numpy(chunk.pixels).to(model.device).permute(0, 3, 1, 2)
+                    )
+            yield outputs, chunk
+    finally:
+        for module, training in modes.items():
+            module.training = training
 
 
 def score(
-    model: Resized, task: Task, samples: Sequence[Sample], reporter: Reporter, *, gather: bool = False
+    wire: Wire, task: Task, samples: Sequence[Sample], reporter: Reporter, *, gather: bool = False
 ) -> dict[str, Any]:
     """Score `samples`. With `gather`, each process passes its own share and all get the whole result."""
     scores, unreadable = [], []
-    for outputs, chunk in run_model(model, samples, reporter):
+    for outputs, chunk in run_model(wire, samples, reporter):
         unreadable += chunk.unreadable
         if chunk.samples:
             scores += task.score(outputs, chunk.samples)
+    byte_counts = wire.byte_counts
     if gather:
-        scores, unreadable = gather_object(scores), gather_object(unreadable)
+        scores, unreadable, byte_counts = map(gather_object, (scores, unreadable, byte_counts))
     if not scores:
         raise ValueError(f"None of the {len(unreadable)} held-out images can be read. {unreadable[0]}")
-    value = task.summarise(scores)
-    return {"metric": task.metric, "value": value, "images": len(scores), "unreadable": unreadable}
+    details = task.summarise(scores)
+    result = {"metric": task.metric, "value": details.pop(task.metric), "images": len(scores)}
+    if details:
+        result["details"] = details
+    if byte_counts:
+        result["bytes"] = round(statistics.fmean(byte_counts), 1)
+    return result | {"unreadable": unreadable}
 
 
 def measure_cost(model: Resized, input_size: Size) -> dict[str, Any]:

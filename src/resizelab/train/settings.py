@@ -1,26 +1,29 @@
 """What a run trains, checked before any long work, and the model that it describes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from timm.models import EfficientNet, MobileNetV3
-from torch import nn
 
 from .._core.choices import check_choice
-from .._core.spec import BASES, Size
+from .._core.spec import FIXED_RESIZERS, Size, as_size, fixed_resizer
 from ..cost import count_macs
-from ..models import build_backbone
 from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
-from ..nn import Muller, Resized
-from ..shape import MODES
+from ..nn import CNNResizer, Muller, Resized
+from ..shape import MODES, budget_text
 from .recipes import Recipe, check_number
-
-# In training these would return a tuple of logits.
-_WITH_EXTRA_HEADS = ("torchvision:googlenet", "torchvision:inception_v3")
+from .start import take_weights
+from .tasks import Task
 
 MAX_TRAINING_SIDE = 4096
+RESIZERS = ("muller", "cnn", *FIXED_RESIZERS)
+
+_RESIZER_OPTIONS = {
+    "muller": ("layers", "kernel_size", "sigma", "base", "antialias", "avg_pool", "padding"),
+    "cnn": ("blocks", "channels", "antialias"),
+}
 
 
 class NoWeightsError(OSError, ValueError):
@@ -30,25 +33,41 @@ class NoWeightsError(OSError, ValueError):
 @dataclass(frozen=True)
 class ModelSettings:
     model: str
-    pretrained: bool
     size: Size
-    work_size: Size
-    resizer: str
-    width: float | None
-    shape: str | None
-    budget: str | None
-    shape_options: dict[str, Any]
+    work_size: Size | None = None  # None: chosen from the data
+    pretrained: bool | None = None  # None: if the network has weights to download
+    resizer: str = "muller"
+    resizer_options: Mapping[str, Any] = field(default_factory=dict)
+    aliased: bool = False
+    jpeg_quality: int | None = None
+    width: float | None = None
+    shape: str | None = None
+    budget: str | None = None
+    shape_options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str):
             raise TypeError(f"model must be a name such as 'resnet18', got a {type(self.model).__name__}.")
-        if max(*self.size, *self.work_size) > MAX_TRAINING_SIDE:
+        vars(self).update(
+            size=as_size(self.size),
+            work_size=None if self.work_size is None else as_size(self.work_size, "work_size"),
+            pretrained=self.model not in PAPER_NETWORKS if self.pretrained is None else self.pretrained,
+            resizer_options=dict(self.resizer_options or {}),
+            budget=None if self.budget is None else budget_text(self.budget),
+            shape_options=dict(self.shape_options or {}),
+        )
+        if self.jpeg_quality is not None:
+            vars(self)["jpeg_quality"] = check_number("jpeg_quality", self.jpeg_quality, int, 1, 100)
+        if max(*self.size, *self.work_size or ()) > MAX_TRAINING_SIDE:
             raise ValueError(
                 f"size and work_size may be at most {MAX_TRAINING_SIDE} pixels a side in training, "
                 f"got {self.size} and {self.work_size}."
             )
         check_choice("pretrained", self.pretrained, (True, False))
-        check_choice("resizer", self.resizer, ("muller", *BASES))
+        check_choice("resizer", self.resizer, RESIZERS)
+        for option in self.resizer_options:
+            check_choice(f"An option of {self.resizer}", option, resizer_option_names(self.resizer))
+        check_choice("aliased", self.aliased, (True, False))
         if self.width is not None:
             check_number("width", self.width, float, 0)
             if self.model not in PAPER_NETWORKS:
@@ -59,19 +78,16 @@ class ModelSettings:
             raise ValueError(f"A budget or shape option needs learned shapes. Add --shape {'|'.join(MODES)}.")
 
 
-def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resized:
-    """The model before any shape adaptors."""
+def build_model(settings: ModelSettings, recipe: Recipe, task: Task, start: Resized | None) -> Resized:
+    """The model before any shape adaptors. `start` gives its weights, and its resizer's if that is alike."""
     options: dict[str, Any] = {"drop_path_rate": recipe.drop_path} if recipe.drop_path else {}
     if recipe.drop_path and settings.model.startswith(TORCHVISION_PREFIX):  # some would ignore it silently
         raise ValueError(f"{settings.model} takes no stochastic depth. Set drop_path=0, or use timm's copy.")
     if settings.width is not None:
         options["width"] = settings.width
-    if settings.model in _WITH_EXTRA_HEADS:
-        options |= {"aux_logits": False, "init_weights": True}
+    pretrained = bool(settings.pretrained) and start is None
     try:
-        backbone = build_backbone(
-            settings.model, classes, settings.pretrained, image_size=settings.size, **options
-        )
+        backbone = task.build(settings.model, pretrained, settings.size, **options)
     except (OSError, ValueError, TypeError) as error:
         if "drop_path_rate" in str(error):
             raise ValueError(f"{settings.model} has no stochastic depth. Set drop_path=0.") from error
@@ -79,23 +95,27 @@ def build_model(settings: ModelSettings, recipe: Recipe, classes: int) -> Resize
             hint = "For random weights, pass --no-pretrained (pretrained=False)."
             raise NoWeightsError(f"{error} {hint}") from error
         raise
-    if settings.pretrained:
-        _calm_new_head(backbone)
-    if settings.resizer == "muller":
-        resizer = Muller(settings.size, settings.work_size)
-    else:
-        resizer = Muller(settings.size, settings.work_size, layers=0, base=settings.resizer)
-    model = Resized(backbone, resizer, quantize=True)
+    with torch.random.fork_rng([]):  # so that arms with one seed differ in nothing else
+        resizer = build_resizer(settings)
+    model = task.wrapper(backbone, resizer, quantize=True, jpeg_quality=settings.jpeg_quality)
+    if start is not None:
+        take_weights(model, start)
     check_runs(model, settings.model)
     return model
 
 
-def _calm_new_head(backbone: nn.Module) -> None:
-    """timm scales these heads by 1 / sqrt(classes). With few classes, their logits wreck the features."""
-    if isinstance(backbone, EfficientNet | MobileNetV3):
-        network: Any = backbone
-        if network.num_classes != network.pretrained_cfg["num_classes"]:
-            network.classifier.reset_parameters()
+def build_resizer(settings: ModelSettings) -> Muller | CNNResizer:
+    name, options = settings.resizer, settings.resizer_options
+    if name == "muller":
+        return Muller(settings.size, settings.work_size, **options)
+    if name == "cnn":
+        return CNNResizer(settings.size, settings.work_size, **options)
+    spec, params = fixed_resizer(name, settings.size, settings.work_size)
+    return Muller.from_spec(replace(spec, **options), params).requires_grad_(False)
+
+
+def resizer_option_names(resizer: str) -> tuple[str, ...]:
+    return _RESIZER_OPTIONS.get(resizer, ("antialias",))
 
 
 def check_runs(model: Resized, name: str) -> None:

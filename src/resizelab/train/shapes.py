@@ -5,6 +5,7 @@ from typing import Any
 from accelerate.utils import gather_object
 from torch import nn
 
+from ..cost import count_macs
 from ..nn import Resized
 from ..shape import adapt, restore_shapes, shape_settings, shape_summary
 from .recipes import Recipe
@@ -25,18 +26,18 @@ def with_shapes(
             backbone = restore_shapes(model.backbone, stored)  # DDP then copies the first process's values
     else:
         backbone = restore_shapes(model.backbone, stored)
-    return Resized(backbone, model.resizer, mean=model.mean, std=model.std, quantize=model.quantize)
+    return model.with_parts(backbone)
 
 
 def _adapt(model: Resized, settings: ModelSettings, recipe: Recipe) -> nn.Module:
-    assert settings.shape is not None
+    assert settings.shape is not None and settings.work_size is not None
     options: dict[str, Any] = {}
     if recipe.shape_recipe is not None:
         options["recipe"] = recipe.shape_recipe
     if recipe.shape_limit is not None and settings.shape == "search":
         options["limit"] = recipe.shape_limit
     adapted = adapt(
-        model, settings.work_size, settings.shape, settings.budget, **options | settings.shape_options
+        model, settings.work_size, settings.shape, settings.budget, **{**options, **settings.shape_options}
     )
     return adapted.get_submodule("backbone")
 
@@ -45,5 +46,5 @@ def describe_shapes(model: Resized) -> dict[str, Any]:
     """The (height, width) after each adaptor, its scale, and the MACs of the whole model."""
     summary = shape_summary(model)
     spec = model.resizer.spec
-    macs = summary["macs"] + model.resizer.macs(spec.work_size or spec.size)
+    macs = summary["macs"] + count_macs(model.resizer, spec.work_size or spec.size)
     return {"macs": macs, "sizes": summary["sizes"], "scales": summary["scales"]}

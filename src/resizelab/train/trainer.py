@@ -10,9 +10,9 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from ..nn import Resized
+from ..nn import Muller, Resized
 from ..shape import shape_parameters, shape_penalty
-from .batches import Batch
+from .data.batches import Batch
 from .optimizer import MOMENTUM, build_optimizer, lr_share
 from .recipes import Recipe
 from .small_maps import SmallMapConvolutions
@@ -44,8 +44,8 @@ class Trainer:
         self._steps = steps
         self._accelerator = accelerator
         self._done = 0
-        params = model.resizer.params
-        self._resizer = [params] if params.requires_grad else []
+        params = model.resizer.params if isinstance(model.resizer, Muller) else torch.empty(0)
+        self._resizer = [params] if isinstance(params, nn.Parameter) and params.requires_grad else []
         self._shapes = shape_parameters(model)
         others = {params, *self._shapes}
         self._weights = [p for p in model.parameters() if p.requires_grad and p not in others]
@@ -73,10 +73,10 @@ class Trainer:
         for parameter in resting:
             parameter.requires_grad_(False)
         with SmallMapConvolutions() if batch.images.is_cpu else nullcontext():
-            outputs = self._wrapped(batch.images)
+            loss = self._task.loss(self._wrapped, batch, self._recipe)
         for parameter in resting:
             parameter.requires_grad_(True)
-        return self._task.loss(outputs, batch, self._recipe)
+        return loss
 
     def _step_shapes(self, batch: Batch) -> None:
         with self._accelerator.no_sync(self._wrapped):  # DDP would wait for the weights' gradients
@@ -104,7 +104,7 @@ class Trainer:
         else:
             self._accelerator.unscale_gradients()
         if moves_resizer:
-            self._apply_with_resizer(self.model.resizer.params)
+            self._apply_with_resizer(*self._resizer)
         else:
             self._optimizer.step()
         self._optimizer.zero_grad()
@@ -135,7 +135,7 @@ class Trainer:
         if self._accelerator.num_processes > 1:
             for buffer in model.buffers():  # each process has gathered its own batch-norm statistics
                 torch.distributed.broadcast(buffer, 0)
-        return Resized(model.backbone, model.resizer, mean=model.mean, std=model.std, quantize=model.quantize)
+        return model.with_parts()
 
     def state_dict(self) -> dict[str, Any]:
         return {"done": self._done} | {name: part.state_dict() for name, part in self._parts().items()}

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .recipes import Recipe
+from ..recipes import Recipe
 
 
 class Draws(NamedTuple):

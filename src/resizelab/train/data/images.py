@@ -3,20 +3,21 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._core.spec import MullerSpec, Size, check_params
-from .._core.text import describe
-from ..thumbnail.decode import load_image
-from ..thumbnail.make import Resizer
+from ..._core.spec import Size, fixed_resizer
+from ..._core.text import describe
+from ...thumbnail.decode import ImageSource, load_image
+from ...thumbnail.make import Resizer
+from ..reporter import Reporter
 from .ahead import MAX_THREADS, map_ahead
-from .reporter import Reporter
 from .samples import Sample
 
 RESIDENT_BYTES = 2**31
@@ -35,22 +36,29 @@ class Decoded:
     unreadable: list[str]  # one message for each sample left out
 
 
-def decode_chunks(
-    samples: Sequence[Sample], resizer: Resizer, reporter: Reporter, description: str
-) -> Iterator[Decoded]:
-    """Yield the samples' thumbnails in order, a batch at a time."""
-    size, work_size = resizer.spec.size, resizer.spec.work_size
-    keeps_pixels = resizer.spec.layers == 0 and work_size == size
+def at_work_size(source: ImageSource, work_size: Size, aliased: bool) -> NDArray[np.uint8]:
+    """The image as a resizer receives it in training."""
+    pixels = load_image(source, None if aliased else work_size)  # a reduced decode would smooth it
+    if pixels.shape[:2] == work_size:
+        return pixels
+    return Resizer(*fixed_resizer("nearest" if aliased else "area", work_size)).apply(pixels)
 
-    def thumbnail(sample: Sample) -> NDArray[np.uint8]:
-        pixels = load_image(sample.source, work_size)
-        return pixels if keeps_pixels and pixels.shape[:2] == size else resizer.apply(pixels)
+
+def decode_chunks(
+    samples: Sequence[Sample],
+    read: Callable[[ImageSource], NDArray[np.uint8]],
+    size: Size,
+    work_size: Size | None,
+    reporter: Reporter,
+    description: str,
+) -> Iterator[Decoded]:
+    """Yield what `read` makes of each sample's image, which is of `size`: in order, a batch at a time."""
 
     def decode(chunk: Sequence[Sample]) -> Decoded:
         result = Decoded(np.empty((len(chunk), *size, 3), np.uint8), [], [])
         for sample in chunk:
             try:
-                result.pixels[len(result.samples)] = thumbnail(sample)
+                result.pixels[len(result.samples)] = read(sample.source)
                 result.samples.append(sample)
             except OSError as error:
                 is_file = isinstance(sample.source, Path)  # then the error names it
@@ -66,11 +74,13 @@ def decode_chunks(
     return reporter.track(map_ahead(decode, chunks, threads), description, len(chunks))
 
 
-def cache_images(samples: Sequence[Sample], work_size: Size, folder: Path, reporter: Reporter) -> Decoded:
+def cache_images(
+    samples: Sequence[Sample], work_size: Size, aliased: bool, folder: Path, reporter: Reporter
+) -> Decoded:
     """Decode and area-resize every sample once. A large cache is a nameless file in `folder`."""
-    area = Resizer(MullerSpec(work_size, work_size, layers=0, base="area"), check_params(None, 0))
+    read = partial(at_work_size, work_size=work_size, aliased=aliased)
     cache = Decoded(_allocate((len(samples), *work_size, 3), folder), [], [])
-    for chunk in decode_chunks(samples, area, reporter, "Reading images"):
+    for chunk in decode_chunks(samples, read, work_size, work_size, reporter, "Reading images"):
         start = len(cache.samples)
         cache.pixels[start : start + len(chunk.samples)] = chunk.pixels
         cache.samples += chunk.samples

@@ -1,17 +1,21 @@
 """Shuffled, augmented training batches from the cache. Seed, process and epoch decide them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from accelerate.utils import gather_object
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..recipes import Recipe
 from .ahead import MAX_THREADS, map_ahead
 from .augment import Draws, augment, draw_table
+from .feed import Feed, own_share
+from .images import cache_images
 from .randaugment import OPERATIONS_PER_IMAGE, rand_augment
-from .recipes import Recipe
+from .samples import Sample
 
 
 class Batch(NamedTuple):
@@ -35,6 +39,7 @@ class Batches:
         device: torch.device,
     ) -> None:
         self.steps = steps
+        self.unreadable: list[str] = []
         self._pixels = pixels
         self._targets = targets.to(device)
         self._recipe = recipe
@@ -44,11 +49,11 @@ class Batches:
         needs_host = isinstance(pixels, np.memmap) or recipe.randaugment
         self._resident = None if needs_host else torch.from_numpy(pixels).to(device)
 
-    def epoch(self, epoch: int) -> Iterator[Batch]:
+    def epoch(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
         random = np.random.default_rng([*self._seed, epoch])
         count, height, width, _ = self._pixels.shape
         # A share that is a few images short of the others wraps round, to take as many steps.
-        order = np.resize(random.permutation(count), (self.steps, self._batch_size))
+        order = np.resize(random.permutation(count), (self.steps, self._batch_size))[skip:]
         table = draw_table(self._recipe, count, (height, width), random)
         device_order, device_table = (torch.from_numpy(x).to(self._device) for x in (order, table))
         if self._resident is None:
@@ -75,3 +80,32 @@ class Batches:
         for batch in map_ahead(gather, order, threads):
             # Only pinned memory is sure to outlive a copy that does not block.
             yield batch.to(self._device, non_blocking=self._device.type == "cuda")
+
+
+def load_batches(
+    samples: Sequence[Sample], targets: Callable[[Sequence[Sample]], Tensor], feed: Feed
+) -> Batches:
+    """Each process decodes and keeps only its own share. `targets` gives one row a sample."""
+    accelerator = feed.accelerator
+    cache = cache_images(
+        own_share(samples, accelerator), feed.work_size, feed.aliased, feed.cache_folder, feed.reporter
+    )
+    unreadable = gather_object(cache.unreadable)
+    feed.reporter.unreadable(unreadable, "training")
+    counts = gather_object([len(cache.samples)])
+    if min(counts) < 2:
+        raise ValueError(
+            f"Training needs two readable images a process, and has {sum(counts)} in all. Add more."
+        )
+    batch_size = min(feed.batch_size, *counts)
+    batches = Batches(
+        cache.pixels,
+        targets(cache.samples),
+        feed.recipe,
+        batch_size=batch_size,
+        steps=sum(counts) // (batch_size * len(counts)),
+        seed=(feed.seed, accelerator.process_index),
+        device=accelerator.device,
+    )
+    batches.unreadable = unreadable
+    return batches

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..thumbnail.folders import find_images, is_hidden, is_image_name
+from ...thumbnail.folders import find_images, is_hidden, is_image_name
 from .samples import HELD_OUT_NAMES, Dataset, Sample
 
 _MOST_SPLITS = 4

@@ -1,0 +1,158 @@
+"""`compare`: run what is missing, a seed at a time, so that even a stopped comparison is paired."""
+
+import math
+import os
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+from ..._core.choices import check_choice
+from ..._core.documents import read_config
+from ..._core.spec import SizeLike, as_size
+from ..data.samples import fingerprint
+from ..fitting import fit
+from ..recipes import check_number
+from ..reporter import Reporter
+from ..start import read_run
+from ..tasks import TASKS
+from .arms import DEFAULT_ARMS, Variant, plan_variants
+from .equal_cost import equal_cost_variant
+from .folder import ComparisonFolder
+from .verdict import Row, summarise, verdict
+
+_MAX_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`results` is results.json and `rows` the table. `finished` is False if the time limit came first."""
+
+    folder: Path
+    metric: str
+    results: list[Row]
+    rows: list[Row]
+    verdict: str
+    finished: bool
+
+
+def compare(
+    data: str | os.PathLike[str],
+    model: str,
+    size: SizeLike,
+    out: str | os.PathLike[str],
+    *,
+    arms: str | Sequence[str] = DEFAULT_ARMS,
+    seeds: int = 5,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    eval_every: int | None = None,
+    time_limit: float | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Comparison:
+    """Train each arm with seeds 0 to `seeds - 1` and `fit`'s `options`, and write the results to `out`.
+
+    `sweep` gives settings and the values to try, such as `{"layers": [1, 2, 3]}`. Calling it again keeps the
+    finished runs, also with more arms, seeds or values. docs/comparing.md has the rules.
+    """
+    limit = math.inf if time_limit is None else check_number("time_limit", time_limit, float, 0)
+    deadline = time.monotonic() + limit
+    count = check_number("seeds", seeds, int, 1, _MAX_SEEDS)
+    names = [name.strip().lower() for name in (arms.split(",") if isinstance(arms, str) else arms)]
+    options = {"model": model, "size": as_size(size)} | {
+        name: value for name, value in options.items() if value is not None and value != {}
+    }
+    variants = plan_variants([name for name in names if name], sweep or {}, options)
+    check_choice("task", options.setdefault("task", "classify"), tuple(TASKS))
+    data = Path(data)
+    for name, path in (("data", data), ("start", options.get("start"))):
+        if path is not None and Path(path).resolve().is_relative_to(Path(out).resolve()):
+            raise ValueError(f"The {name}, {path}, lies inside {out}. Choose another --out.")
+
+    folder = ComparisonFolder(Path(out), _shared(data, options))
+    folder.check(overwrite)
+    state = PartialState()
+    reporter = Reporter(progress, silent=not state.is_main_process)
+    study = _Study(data, folder, variants, range(count), options, reporter)
+    state.wait_for_everyone()
+    if overwrite and state.is_main_process:
+        folder.clear()
+    study.record(finished=False)
+
+    def train(wanted: Sequence[Variant]) -> bool:
+        for variant, seed in study.missing(wanted):
+            left = deadline - time.monotonic()
+            if study.trained and any(gather_object([left <= 0])):
+                return False
+            reporter.status(f"{variant.label}, seed {seed} ({len(study.missing(wanted))} runs to go)")
+            run = fit(
+                data,
+                out=folder.run_folder(variant, seed),
+                seed=seed,
+                eval_every=eval_every or 0,
+                time_limit=None if time_limit is None else max(left, 0),
+                progress=progress,
+                **variant.options,
+            )
+            if run.metrics is None:
+                return False
+            study.trained += 1
+            study.record(finished=False)
+        return True
+
+    return study.record(finished=train(variants) and train(study.add_equal_cost_baselines()))
+
+
+def _shared(data: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with the data and the start known by content, so that either may move but not change."""
+    dataset = TASKS[options["task"]].read(data)
+    shared = {**options, "data": fingerprint([*dataset.train, *dataset.held_out])}
+    if "start" in options:
+        shared["start"] = read_run(Path(options["start"]))["weights_crc32"]
+    return shared
+
+
+@dataclass
+class _Study:
+    data: Path
+    folder: ComparisonFolder
+    variants: list[Variant]
+    seeds: Sequence[int]
+    options: Mapping[str, Any]
+    reporter: Reporter
+    equal_cost: dict[str, str] = field(default_factory=dict)
+    trained: int = 0  # by this call
+
+    def missing(self, variants: Sequence[Variant]) -> list[tuple[Variant, int]]:
+        return [(v, seed) for seed in self.seeds for v in variants if self.folder.result(v, seed) is None]
+
+    def _runs(self, variant: Variant) -> list[Row]:
+        return [run for seed in self.seeds if (run := self.folder.result(variant, seed))]
+
+    def add_equal_cost_baselines(self) -> list[Variant]:
+        known = {variant.label: variant for variant in self.variants}
+        for variant in [variant for variant in self.variants if variant.changes_cost]:
+            macs = statistics.fmean(run["macs"] for run in self._runs(variant))
+            plain = equal_cost_variant(variant, macs, read_config(self.folder.run_folder(variant, 0)))
+            self.equal_cost[variant.label] = known.setdefault(plain.label, plain).label
+        self.variants = list(known.values())
+        return self.variants
+
+    def record(self, finished: bool) -> Comparison:
+        runs = {variant.label: self._runs(variant) for variant in self.variants}
+        results = [run for of_variant in runs.values() for run in of_variant]
+        rows = summarise(self.variants, runs, self.equal_cost)
+        metric = TASKS[self.options["task"]].metric
+        text = verdict(rows, metric) if finished else "No verdict yet. Run the same command to continue."
+        state = PartialState()
+        if state.is_main_process:
+            about = {"metric": metric, "model": self.options["model"], "data": self.data.resolve().name}
+            self.folder.write(results, {**about, "verdict": text, "rows": rows})
+        state.wait_for_everyone()
+        return Comparison(self.folder.path, metric, results, rows, text, finished)

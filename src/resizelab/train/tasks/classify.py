@@ -1,0 +1,127 @@
+"""Classification: cross-entropy, and top-1 accuracy in percent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from timm.models import EfficientNet, MobileNetV3
+from torch import Tensor, nn
+
+from ..._core.spec import Size
+from ...models import build_backbone
+from ...nn import Resized
+from ..data.batches import Batch, Batches, load_batches
+from ..data.class_folders import read_class_folders
+from ..data.feed import Feed
+from ..data.parquet import read_parquet
+from ..data.samples import Dataset, Sample, split_by_class
+from ..recipes import Recipe
+
+# In training these would return a tuple of logits.
+_WITH_EXTRA_HEADS = ("torchvision:googlenet", "torchvision:inception_v3")
+
+
+class Prediction(NamedTuple):
+    image: str
+    classes: list[tuple[str, float]]  # names and probabilities, likeliest first
+
+    def lines(self) -> list[list[str]]:
+        return [[self.image, *(text for name, share in self.classes for text in (name, f"{share:.3f}"))]]
+
+
+class Classification:
+    metric: ClassVar[str] = "top1"
+    default_recipe: ClassVar[Mapping[str, Any]] = {}
+    wrapper: ClassVar[type[Resized]] = Resized
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._names = classes
+        self._index = {name: index for index, name in enumerate(classes)}
+
+    @staticmethod
+    def read(data: Path) -> Dataset:
+        if not data.exists():
+            raise FileNotFoundError(f"{data} does not exist. Give class folders or Parquet files.")
+        if data.is_file():
+            if data.suffix.lower() != ".parquet":
+                raise ValueError(f"{data} is a file. Give a folder of classes or a .parquet file.")
+            return read_parquet(data.parent, [data])
+        dataset = read_class_folders(data)
+        if not dataset.train and not dataset.held_out:
+            files = [f for f in sorted(data.rglob("*.parquet")) if not f.name.startswith(".")]
+            dataset = read_parquet(data, files)
+        if not dataset.train and not dataset.held_out:
+            raise ValueError(
+                f"Found no labelled images in {data}. Put each class's images in a folder of its "
+                f"own, such as {data / 'cat' / '1.jpg'}, or give Parquet files."
+            )
+        return dataset
+
+    @staticmethod
+    def split(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
+        train, held_out = split_by_class(samples, seed)
+        if not held_out:
+            raise ValueError("Every class has one image, so none can be held out. Add more images.")
+        return train, held_out
+
+    def check_training(self, dataset: Dataset, data: Path) -> None:
+        if len(dataset.classes) < 2:
+            raise ValueError(
+                f"{data} has one class, {dataset.classes[0]!r}, and needs two or more. "
+                "Give the folder that directly holds the class folders."
+            )
+
+    def check_held_out(self, samples: Sequence[Sample]) -> None:
+        self.targets(samples)
+
+    def build(self, name: str, pretrained: bool, size: Size, **options: Any) -> nn.Module:
+        return build_with_head(name, len(self._names), pretrained, size, **options)
+
+    def batches(self, samples: Sequence[Sample], feed: Feed) -> Batches:
+        return load_batches(samples, self.targets, feed)
+
+    def targets(self, samples: Sequence[Sample]) -> Tensor:
+        if unknown := sorted({sample.label for sample in samples} - self._index.keys()):
+            raise ValueError(
+                f"The held-out images have {len(unknown)} classes that the training images lack: "
+                f"{', '.join(map(repr, unknown[:5]))}. Rename or remove them."
+            )
+        return torch.tensor([self._index[sample.label] for sample in samples], dtype=torch.int64)
+
+    def loss(self, model: Callable[..., Tensor], batch: Batch, recipe: Recipe) -> Tensor:
+        outputs = model(batch.images)
+
+        def against(targets: Tensor) -> Tensor:
+            smoothing = recipe.label_smoothing
+            return F.cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
+
+        losses = against(batch.targets)
+        if recipe.mixup:
+            losses = against(batch.targets.roll(1)).lerp(losses, batch.own_share)
+        return losses.mean()
+
+    def score(self, outputs: Tensor, samples: Sequence[Sample]) -> list[bool]:
+        return (outputs.argmax(1).cpu() == self.targets(samples)).tolist()
+
+    def summarise(self, scores: list[bool]) -> dict[str, float]:
+        return {self.metric: 100 * sum(scores) / len(scores)}
+
+    def predict(self, outputs: Tensor, samples: Sequence[Sample], top: int) -> list[Prediction]:
+        shares, indices = outputs.softmax(1).topk(min(top, len(self._names)))
+        return [
+            Prediction(sample.name, [(self._names[index], share) for index, share in zip(*row, strict=True)])
+            for sample, *row in zip(samples, indices.tolist(), shares.tolist(), strict=True)
+        ]
+
+
+def build_with_head(name: str, outputs: int, pretrained: bool, size: Size, **options: Any) -> nn.Module:
+    if name in _WITH_EXTRA_HEADS:
+        options |= {"aux_logits": False, "init_weights": True}
+    network: Any = build_backbone(name, outputs, pretrained, image_size=size, **options)
+    # timm scales these heads by 1 / sqrt(outputs). With few outputs, their logits wreck the features.
+    is_loud = isinstance(network, EfficientNet | MobileNetV3)
+    if pretrained and is_loud and outputs != network.pretrained_cfg["num_classes"]:
+        network.classifier.reset_parameters()
+    return network
