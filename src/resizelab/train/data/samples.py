@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ HELD_OUT_SHARE = 0.2
 class Sample(NamedTuple):
     name: str  # where the image lies inside its split; the same on every machine
     source: Path | bytes
-    label: str
+    label: Any  # the task decides; `fingerprint` digests its repr, which must show all of it
 
 
 @dataclass
