@@ -1,0 +1,79 @@
+"""`write_report`: read the folder, build each section, and write the page."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import jinja2
+
+from .._core.files import atomic_file
+from .drawing import house_style
+from .reading import read_study
+from .sections import costs, headline, pictures, records, resizers, results, shapes, sweeps, training
+
+REPORT_NAME = "report.html"
+_SIGNATURE = b'<meta name="generator" content="resizelab report">'  # page.html begins with it
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    images: Iterable[str | os.PathLike[str]] = (),
+    resize: pictures.Resize | None = None,
+) -> Path:
+    """Write one self-contained page about the run or comparison at `path`, and return where it is.
+
+    `out` defaults to report.html in that folder. An earlier report is replaced, and no other file.
+    `images` are the files to show resized, in place of some of the data's. A CNN resizer needs torch, so it
+    is pictured only through `resize(run_folder, pixels)`, which takes and returns uint8 (height, width, 3).
+    """
+    if isinstance(images, str | os.PathLike):
+        raise TypeError(f"images is a list of files. Pass [{os.fspath(images)!r}].")
+    study = read_study(Path(path))
+    out = Path(path, REPORT_NAME) if out is None else Path(out)
+    _check_destination(out)
+    gallery = pictures.section(study, [Path(image) for image in images], resize)  # first: a file may be bad
+    with house_style():
+        sections = [
+            results.section(study),
+            sweeps.section(study),
+            costs.section(study),
+            gallery,
+            resizers.section(study),
+            shapes.section(study),
+            training.section(study),
+            records.section(study),
+        ]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("resizelab.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        study=study, headline=headline.headline(study), sections=list(filter(None, sections))
+    )
+    try:
+        with atomic_file(out) as draft:
+            draft.write_bytes(page.encode())
+    except OSError as error:
+        raise OSError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
+    return out
+
+
+def _check_destination(out: Path) -> None:
+    if out.is_dir():
+        raise IsADirectoryError(f"{out} is a folder, and a report is one file. Pass {out / REPORT_NAME}.")
+    if out.exists() and not _is_report(out):
+        raise FileExistsError(
+            f"{out} exists and is not a resizelab report. Choose another --out, or move it."
+        )
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(256)

@@ -1,0 +1,57 @@
+"""Means with their intervals along an axis, as the charts of costs and of sweeps draw them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .drawing import arm_styles
+from .reading import Row, Study
+
+_GAP = 0.02  # of the axis: about one marker
+
+
+def plot_means(
+    axes: Axes,
+    study: Study,
+    rows: Sequence[Row],
+    xs: Sequence[float],
+    name: Callable[[Row], str],
+    joined: bool,
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Draw `rows` at `xs` within the axis's limits, one series for each `name`.
+
+    Returns the legend, and where each row was drawn.
+    """
+    low, high = axes.get_xlim()
+    places = side_by_side(xs, _GAP * (high - low))
+    series = defaultdict(list)
+    for index in np.argsort(xs, kind="stable"):
+        series[name(rows[index])].append(index)
+    names = list(dict.fromkeys(map(name, rows)))
+    styles = arm_styles([*(row.arm for row in study.rows), *names])
+    legend = {}
+    for label in names:
+        means = [rows[index].score.value for index in series[label]]
+        intervals = [rows[index].interval or 0 for index in series[label]]
+        style = styles[label]
+        axes.errorbar(places[series[label]], means, intervals, fmt="none", color=style["color"], alpha=0.6)
+        line = "-" if joined and len(means) > 1 else ""
+        (legend[label],) = axes.plot(places[series[label]], means, linestyle=line, linewidth=1.2, **style)
+    return legend, places
+
+
+def side_by_side(xs: Sequence[float], gap: float) -> np.ndarray:
+    """`xs`, moved as little as it takes to lie `gap` apart: each crowd spreads around its mean."""
+    places = np.array(xs, float)
+    groups: list[list[int]] = []
+    for index in np.argsort(places, kind="stable"):
+        group = [index]
+        while groups and places[group].mean() - places[groups[-1]].mean() < gap * len(groups[-1] + group) / 2:
+            group = groups.pop() + group
+        groups.append(group)
+    for group in groups:
+        places[group] = places[group].mean() + gap * (np.arange(len(group)) - (len(group) - 1) / 2)
+    return places
