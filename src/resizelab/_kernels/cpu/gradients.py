@@ -1,14 +1,15 @@
 """MULLER's backward pass through tanh: one sweep over the saved detail layers."""
 
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 
 from . import pool
-from .compiling import compile_kernel, inline
-from .jobs import DETAIL_GRADIENTS, DETAIL_GRADIENTS_TYPE
+from .compiling import inline
+from .jobs import DETAIL_GRADIENTS
+from .loading import Body, load_kernel
 from .machine import AHEAD, COMBINED
 from .simd import (
     STORED,
@@ -56,13 +57,12 @@ def _sweep(width: int) -> Any:
 _sweep_vectors, _sweep_scalars = _sweep(COMBINED), _sweep(1)
 
 
-@cache
-def _kernel(dtype: str) -> Any:
-    stored = STORED[dtype]
+def _body(dtype: str) -> Body:
+    stored, job_type = STORED[dtype], from_dtype(DETAIL_GRADIENTS)
     real = real_type(stored)
 
     def body(address: int) -> None:
-        job = pointer(address, DETAIL_GRADIENTS_TYPE)
+        job = pointer(address, job_type)
         while True:
             task = take_ticket(pointer(address, types.int64))
             first = task * _TASK_SIZE
@@ -75,7 +75,7 @@ def _kernel(dtype: str) -> Any:
                 _sweep_vectors(job, layer, first, whole, sums, stored, real)
                 _sweep_scalars(job, layer, whole, end, sums, stored, real)
 
-    return compile_kernel(body, f"gradients_{dtype}")
+    return body
 
 
 def detail_gradients(
@@ -98,5 +98,6 @@ def detail_gradients(
     sums = np.zeros((tasks, layers, 2))
     fields = (0, grad, details, params, sums.ctypes.data, level_grads, layers, count, layer_stride)
     job = np.array(fields, DETAIL_GRADIENTS)
-    pool.run(_kernel(dtype), job.ctypes.data, threads if tasks > 1 else 1)
+    kernel = load_kernel(f"gradients_{dtype}", partial(_body, dtype))
+    pool.run(kernel, job.ctypes.data, threads if tasks > 1 else 1)
     return sums.sum(axis=0)

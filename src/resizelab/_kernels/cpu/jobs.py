@@ -1,7 +1,12 @@
 """The records that tell a kernel what to do. Addresses are integers; strides and lengths count elements."""
 
 import numpy as np
-from numba import from_dtype
+
+from .machine import LANES
+
+# The values of a row that the pass down keeps in registers.
+STRIP = 8 * LANES
+TILE_ROWS = 2 * LANES
 
 
 def _record(addresses_and_counts: str, reals: str = "") -> np.dtype:
@@ -30,7 +35,3 @@ RESAMPLE = _record(
 ROW_SUM = _record("top weights taps fresh slot", "start")
 
 DETAIL_GRADIENTS = _record("next_task grad details params sums level_grads layers count layer_stride")
-
-TERM_TYPE, RESAMPLE_TYPE, ROW_SUM_TYPE, DETAIL_GRADIENTS_TYPE = map(
-    from_dtype, (TERM, RESAMPLE, ROW_SUM, DETAIL_GRADIENTS)
-)

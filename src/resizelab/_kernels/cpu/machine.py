@@ -1,12 +1,25 @@
-"""What the processor that Numba compiles for can do."""
+"""The processor that kernels are compiled for, and what it can do."""
 
+import os
 import platform
 
-from numba.core import codegen, config
+from llvmlite import binding as llvm
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+# Numba's own settings for code that must run on other processors too, such as NUMBA_CPU_NAME=generic.
+CPU_NAME = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+
+
+def _features() -> str:
+    if "NUMBA_CPU_FEATURES" in os.environ or os.environ.get("NUMBA_CPU_NAME") == "generic":
+        return os.environ.get("NUMBA_CPU_FEATURES", "")
+    try:
+        return llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system
+        return ""
+
+
+CPU_FEATURES = _features()
+_FEATURES = CPU_FEATURES.split(",")
 
 # Floats in a vector. Below AVX2, LLVM splits a vector of eight over two registers.
 LANES = 16 if "+avx512f" in _FEATURES else 8

@@ -3,7 +3,8 @@
 import threading
 from array import array
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,9 @@ import numpy as np
 from ..._core.bands import Band, BandPair, band_macs, muller_bands
 from ..._core.spec import MullerSpec
 from . import pool
-from .jobs import RESAMPLE, ROW_SUM, TERM
+from .jobs import RESAMPLE, ROW_SUM, STRIP, TERM, TILE_ROWS
+from .loading import Body, load_kernel
 from .machine import CACHE_LINE, COMBINED, LANES
-from .resample import resample_kernel
-from .tiles import STRIP, TILE_ROWS
 
 # Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
 _TASK_MACS = 100_000
@@ -63,6 +63,12 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+def _define_kernel(source_dtype: str, target_dtype: str) -> Body:
+    from .resample import resample_body  # imports Numba
+
+    return resample_body(source_dtype, target_dtype)
+
+
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
@@ -97,11 +103,11 @@ class Plan:
         if spec is None and not interleaved and all(_is_small_plane(*term) for term in terms):
             terms = [_as_one_row(*term) for term in terms]
         (dtype, (images, channels, _, _), _), (down, across) = terms[0]
-        self._kernel = resample_kernel(dtype, out_dtype)
+        self._kernel = load_kernel(f"{dtype}_to_{out_dtype}", partial(_define_kernel, dtype, out_dtype))
         self._real = np.dtype(np.float64 if dtype == "float64" else np.float32)
         self._tables: list[np.ndarray] = []
 
-        job = np.zeros(1, RESAMPLE).view(np.recarray)[0]
+        job = SimpleNamespace(**dict.fromkeys(_WORD, 0))
         job.terms, job.height, job.width = len(terms), down.target, across.target
         job.interleave, job.planes = (channels, 1) if interleaved else (1, channels)
         job.rows, job.tile_rows = images * job.planes * job.height, TILE_ROWS if job.interleave < LANES else 1
@@ -113,15 +119,15 @@ class Plan:
         self._split(job, images * channels * sum(band_macs(pair) for _, pair in terms))
         self._lay_out_scratch(job, max(layout.shape[3] for layout, _ in terms))
         records = np.array([self._term(*term, job.interleave) for term in terms], TERM)
-        self._job = array("q", job.tobytes() + records.tobytes())
+        self._job = array("q", np.array(tuple(vars(job).values()), RESAMPLE).tobytes() + records.tobytes())
 
-    def _split(self, job: np.record, macs: int) -> None:
+    def _split(self, job: SimpleNamespace, macs: int) -> None:
         # The split ignores the thread count, so sums come out the same on any number of threads.
         tasks = min(max(macs // _TASK_MACS, 1), _MOST_TASKS)
         job.task_rows = _round_up(-(-job.rows // tasks), job.tile_rows)
         job.tasks = self._tasks = int(-(-job.rows // job.task_rows))
 
-    def _lay_out_scratch(self, job: np.record, source_width: int) -> None:
+    def _lay_out_scratch(self, job: SimpleNamespace, source_width: int) -> None:
         def values(in_a_row: int) -> int:
             """For a whole tile, with room for loops that run over the end by part of their step."""
             return _round_up((in_a_row + LANES) * job.tile_rows + STRIP, COMBINED)

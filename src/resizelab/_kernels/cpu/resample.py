@@ -1,12 +1,12 @@
 """The fused kernel: resize each term of a job tile by tile, combine them, and write the result once."""
 
-from functools import cache
 from typing import Any
 
-from numba import types
+from numba import from_dtype, types
 
-from .compiling import compile_kernel, inline, subroutine
-from .jobs import RESAMPLE_TYPE, TERM_TYPE
+from .compiling import inline, subroutine
+from .jobs import RESAMPLE, TERM
+from .loading import Body
 from .machine import AHEAD, CACHE_LINE, COMBINED
 from .simd import (
     STORED,
@@ -24,6 +24,8 @@ from .simd import (
     total,
 )
 from .tiles import in_row_order, pass_across, pass_down
+
+RESAMPLE_TYPE, TERM_TYPE = from_dtype(RESAMPLE), from_dtype(TERM)
 
 
 @subroutine
@@ -100,8 +102,7 @@ def _run_tile(job: Any, terms: Any, first: int, scratch: int, source: Any, targe
     return _write(in_row_order(job, result, columns), count, gain, real(job.out_centre), out, partner, real)
 
 
-@cache
-def resample_kernel(source_dtype: str, target_dtype: str) -> Any:
+def resample_body(source_dtype: str, target_dtype: str) -> Body:
     source, target = STORED[source_dtype], STORED[target_dtype]
     real = real_type(source)
 
@@ -120,12 +121,11 @@ def resample_kernel(source_dtype: str, target_dtype: str) -> Any:
                 task = start + take_ticket(counter)
                 if task >= end:
                     break
-                product = 0.0
-                for row in range(
-                    task * job.task_rows, min((task + 1) * job.task_rows, job.rows), job.tile_rows
-                ):
+                product, row = 0.0, task * job.task_rows
+                while row < min((task + 1) * job.task_rows, job.rows):  # a range's step could raise
                     product += _run_tile(job, terms, row, scratch, source, target, real)
+                    row += job.tile_rows
                 if job.partner:
                     pointer(job.products, types.float64)[task] = product
 
-    return compile_kernel(body, f"{source_dtype}_to_{target_dtype}")
+    return body

@@ -7,16 +7,14 @@ With enough interleaved channels to fill a vector, a tile is one row and nothing
 
 from typing import Any
 
-from numba import types
+from numba import from_dtype, types
 
 from .compiling import inline, subroutine
-from .jobs import ROW_SUM_TYPE
+from .jobs import ROW_SUM, STRIP, TILE_ROWS
 from .machine import LANES
 from .simd import address_of, advance, fma, load, pointer, prefetch, splat, store, transpose
 
-# The values of a row that the pass down keeps in registers.
-STRIP = 8 * LANES
-TILE_ROWS = 2 * LANES
+ROW_SUM_TYPE = from_dtype(ROW_SUM)
 # How far the pass down prefetches, on into the next tile at the end of a row.
 _STRIPS_AHEAD = 2
 
