@@ -10,7 +10,21 @@ import resizelab as rl
 
 ROOT = Path(__file__).parents[1]
 # A part may import only from those before it.
-ORDER = ["_core", "_kernels", "thumbnail", "ops", "nn", "cost", "shape", "models", "io", "train", "cli"]
+ORDER = [
+    "_core",
+    "_kernels",
+    "thumbnail",
+    "keras",
+    "ops",
+    "nn",
+    "cost",
+    "shape",
+    "models",
+    "io",
+    "train",
+    "report",
+    "cli",
+]
 
 
 def parts_imported_by(path):

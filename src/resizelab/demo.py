@@ -1,4 +1,4 @@
-"""`python -m resizelab.demo [DATA]`: fit, evaluate and make thumbnails, all under ./demo."""
+"""`python -m resizelab.demo [DATA]`: fit, compare, make thumbnails and report, all under ./demo."""
 
 import sys
 from pathlib import Path
@@ -7,18 +7,24 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .cli.messages import print_error
+from .cli.messages import print_error, print_table
 from .cli.train import summary
-from .thumbnail import make_thumbnail
+from .report import write_report
+from .thumbnail.make import resolve_resizer
+from .train.comparison import compare
+from .train.comparison.verdict import table
+from .train.data.images import decode_chunks
 from .train.fitting import FitResult, fit
-from .train.inference import evaluate
+from .train.reporter import Reporter
 from .train.settings import NoWeightsError
-from .train.tasks import Classification
+from .train.tasks.classify import Classification
 
 FOLDER = Path("demo")
 _THUMBNAILS = 24
 _SIDE = 96
 _EPOCHS = 6
+_SEEDS = 3
+_ARMS = ("bilinear", "sharpen", "muller")
 
 # Each pattern maps two phases, in radians, to a brightness in [-1, 1].
 _PATTERNS = {
@@ -48,15 +54,32 @@ def write_textures(folder: Path, train: int = 160, val: int = 40) -> None:
                 image.save(folder / split / name / f"{index:03}.jpg", quality=92)
 
 
-def _fit(data: Path, is_generated: bool) -> FitResult:
-    options: dict[str, Any] = {"out": FOLDER / "run", "overwrite": True, "batch_size": 32}
+def _fit(data: Path, is_generated: bool) -> tuple[FitResult, dict[str, Any]]:
+    """The run, and the settings for the shorter runs of the comparison."""
+    settings: dict[str, Any] = {"model": "resnet18.a1_in1k", "size": 64, "batch_size": 32, "overwrite": True}
     if is_generated:
-        return fit(data, "resnet10t", 40, work_size=_SIDE, pretrained=False, epochs=_EPOCHS, **options)
+        settings |= {"model": "resnet10t", "size": 32, "work_size": _SIDE, "pretrained": False}
+    epochs, shorter = (_EPOCHS, _EPOCHS // 3) if is_generated else (3, 1)
     try:
-        return fit(data, "resnet18.a1_in1k", 64, epochs=3, **options)
+        result = fit(data, out=FOLDER / "run", epochs=epochs, **settings)
     except NoWeightsError:
         print("ResNet-18's weights cannot be downloaded. Starting from random ones, which learn far less.")
-        return fit(data, "resnet18", 64, pretrained=False, epochs=3, **options)
+        settings["pretrained"] = False
+        result = fit(data, out=FOLDER / "run", epochs=epochs, **settings)
+    return result, settings | {"epochs": max(shorter, 1)}
+
+
+def _write_thumbnails(data: Path, run: Path) -> int:
+    dataset = Classification.read(data)
+    samples = dataset.held_out or dataset.train
+    chosen = samples[:: -(-len(samples) // _THUMBNAILS)]
+    resizer = resolve_resizer(run)
+    chunks = decode_chunks(chosen, resizer.apply, resizer.spec.size, None, Reporter(False), "")
+    thumbnails = [pixels for chunk in chunks for pixels in chunk.pixels]
+    (run / "thumbnails").mkdir()
+    for index, pixels in enumerate(thumbnails):
+        Image.fromarray(pixels).save(run / "thumbnails" / f"{index:02}.png")
+    return len(thumbnails)
 
 
 def run_demo(data: Path | None) -> None:
@@ -65,24 +88,22 @@ def run_demo(data: Path | None) -> None:
         data = FOLDER / "textures"
         write_textures(data)
     print(f"1. Train a network and its MULLER resizer on {data}", flush=True)
-    result = _fit(data, is_generated)
+    result, settings = _fit(data, is_generated)
+    assert result.metrics is not None
     learned = np.round(result.history[-1]["resizer"], 2).tolist()
-    print(f"   Saved in {result.folder}. The resizer's (alpha, beta) went from zero to {learned}.")
+    print(f"   {summary(result.metrics)}\n   The resizer's (alpha, beta) went from zero to {learned}.")
 
-    print("2. Load the run and evaluate it", flush=True)
-    print(f"   {summary(evaluate(result.folder, data))}")
+    print("2. Compare it with fixed resizers, in runs far too short to settle the matter", flush=True)
+    arms = _ARMS if is_generated else _ARMS[::2]
+    comparison = compare(data, out=FOLDER / "comparison", arms=arms, seeds=_SEEDS, progress=False, **settings)
+    print_table(table(comparison.rows, comparison.metric))
+    print(f"   {comparison.verdict}")
 
     print("3. Make thumbnails with the learned resizer", flush=True)
-    dataset = Classification.read(data)
-    samples = dataset.held_out or dataset.train
-    thumbnails = result.folder / "thumbnails"
-    thumbnails.mkdir()
-    for index, sample in enumerate(samples[:: -(-len(samples) // _THUMBNAILS)]):
-        try:
-            Image.fromarray(make_thumbnail(sample.source, result.folder)).save(thumbnails / f"{index:02}.png")
-        except OSError as error:
-            print_error(error)
-    print(f"   {len(list(thumbnails.iterdir()))} written in {thumbnails}")
+    print(f"   {_write_thumbnails(data, result.folder)} written in {result.folder / 'thumbnails'}")
+
+    print("4. Write the reports", flush=True)
+    print(f"   Open {write_report(result.folder)} and {write_report(comparison.folder)}")
 
 
 def main(args: list[str]) -> None:

@@ -55,6 +55,9 @@ def test_the_demo_runs_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo, "write_textures", partial(demo.write_textures, train=1, val=1))
     monkeypatch.setattr(demo, "_EPOCHS", 1)
+    monkeypatch.setattr(demo, "_SEEDS", 1)
+    monkeypatch.setattr(demo, "_ARMS", ["muller"])
     for _ in range(2):
         demo.main([])
         assert len(list(tmp_path.glob("demo/run/thumbnails/*.png"))) == 6
+        assert len(list(tmp_path.glob("demo/*/report.html"))) == 2

@@ -6,11 +6,28 @@ from collections.abc import Sequence
 import typer
 
 from .compare import compare
+from .export import export
 from .messages import print_error
+from .report import report
 from .thumbnail import thumbnail
 from .train import evaluate, fit, predict
 
-_TRAIN_PACKAGES = frozenset({"torch", "torchvision", "timm", "accelerate", "safetensors", "pyarrow"})
+_TRAIN_PACKAGES = frozenset(
+    {
+        *(
+            "torch",
+            "torchvision",
+            "timm",
+            "accelerate",
+            "safetensors",
+            "pyarrow",
+            "scipy",
+            "pycocotools",
+            "filelock",
+        ),
+        *("onnx", "onnxruntime", "onnxscript", "matplotlib", "jinja2"),
+    }
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(fit)
@@ -18,6 +35,8 @@ app.command()(compare)
 app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(thumbnail)
+app.command()(export)
+app.command()(report)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,6 +7,7 @@ import typer
 
 from .._core.text import printable
 from .messages import print_table
+from .report import report
 from .training_options import Data, parse_assignment, with_training_options
 
 _ARMS = "Fixed resizers, muller, cnn, shape modes, or a resizer and a mode: muller+compress."
@@ -40,5 +41,8 @@ def compare(
     )
     if PartialState().is_main_process:
         print_table(table(result.rows, result.metric))
-        typer.echo(f"\nSaved in {typer.format_filename(result.folder)}\n{printable(result.verdict)}")
+        typer.echo()
+        if result.rows:
+            report(result.folder)
+        typer.echo(printable(result.verdict))
     PartialState().destroy_process_group()

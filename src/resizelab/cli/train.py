@@ -8,8 +8,13 @@ import typer
 
 from .._core.spec import FIXED_RESIZERS
 from .._core.text import printable
-from .messages import print_error
+from .messages import print_error, print_table
 from .training_options import Data, Run, with_training_options
+
+Inputs = Annotated[
+    str,
+    typer.Option("--input", help="What the files are: originals, thumbnails, or auto to tell them apart."),
+]
 
 
 @with_training_options
@@ -44,31 +49,46 @@ def fit(
 
 
 def evaluate(
-    run: Run,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that fit wrote.")],
     data: Data,
-    resizer: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A resizer file, run, preset or fixed resizer to use instead."),
+    resizers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--resizer",
+            metavar="FILE",
+            help="A resizer file, run, preset or fixed resizer to use instead. Repeat it for a table.",
+        ),
     ] = None,
+    inputs: Inputs = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Score a run on held-out images."""
+    """Score runs on held-out images, each with its own resizer or with others."""
     from ..train import inference
 
-    metrics = inference.evaluate(run, data, resizer=resizer)
-    typer.echo(json.dumps(metrics) if as_json else summary(metrics))
+    names: list[str | None] = [*resizers] if resizers else [None]
+    grid = [[inference.evaluate(run, data, resizer=name, inputs=inputs) for name in names] for run in runs]
+    rows = list(zip(map(str, runs), grid, strict=True))
+    if len(runs) == len(names) == 1:
+        typer.echo(json.dumps(grid[0][0]) if as_json else summary(grid[0][0]))
+    elif as_json:
+        cells = [{"run": run, "resizer": n} | m for run, row in rows for n, m in zip(names, row, strict=True)]
+        typer.echo(json.dumps(cells))
+    else:
+        lines = [[run, row[0]["metric"], *(f"{m['value']:#.4g}" for m in row)] for run, row in rows]
+        print_table([["Run", "Metric", *(name or "Its own resizer" for name in names)], *lines])
 
 
 def predict(
     run: Run,
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders to search.")],
     top: Annotated[int, typer.Option(help="How many classes to print for each image.")] = 1,
+    inputs: Inputs = "auto",
 ) -> None:
-    """Print each image's class and its probability, separated by tabs."""
+    """Print each image's classes, score or detections, in columns separated by tabs."""
     from ..train import inference
 
     failed = False
-    for outcome in inference.predict(run, images, top=top):
+    for outcome in inference.predict(run, images, top=top, inputs=inputs):
         if isinstance(outcome, OSError):
             print_error(outcome)
             failed = True
@@ -80,7 +100,9 @@ def predict(
 
 
 def summary(metrics: dict[str, Any]) -> str:
-    return (
-        f"{metrics['metric']} {metrics['value']:.2f} on {metrics['images']:,} images, "
-        f"{metrics['macs'] / 1e6:,.1f} MMAC, {metrics['latency_ms']:.2f} ms an image"
-    )
+    figures = {metrics["metric"]: metrics["value"], **metrics.get("details", {})}
+    costs = [f"{metrics['macs'] / 1e6:,.1f} MMAC", f"{metrics['latency_ms']:.2f} ms"]
+    if "bytes" in metrics:
+        costs.append(f"{metrics['bytes']:,.0f} bytes")
+    scores = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
+    return f"{scores} on {metrics['images']:,} images, {', '.join(costs)} an image"

@@ -7,10 +7,10 @@ from typing import Any
 
 from accelerate import PartialState
 
-from .._core.documents import RESIZER_NAME
-from .._core.spec import FIXED_RESIZERS, fixed_resizer
+from .._core.documents import CONFIG_NAME, RESIZER_NAME, read_config
+from .._core.spec import FIXED_RESIZERS, Size, fixed_resizer
 from ..io import load
-from ..nn import Muller, Resized
+from ..nn import CNNResizer, Muller, Resized
 from ..thumbnail.folders import find_images
 from ..thumbnail.make import resolve_resizer
 from .data.images import typical_size
@@ -24,30 +24,47 @@ from .tasks import TASKS, Prediction, Task
 from .wire import Wire
 
 PathLike = str | os.PathLike[str]
+OtherResizer = PathLike | Muller | CNNResizer
 
 
 def evaluate(
-    run: PathLike, data: PathLike, *, resizer: PathLike | Muller | None = None, progress: bool = True
+    run: PathLike,
+    data: PathLike,
+    *,
+    resizer: OtherResizer | None = None,
+    inputs: str = "auto",
+    progress: bool = True,
 ) -> dict[str, Any]:
     """Score a run on the held-out images of `data`, or on all of them if it has no held-out split.
 
-    `resizer` (a file, run, preset, fixed resizer's name or `Muller`) takes the place of the run's own.
-    The result has the fields of metrics.json.
+    `resizer` (a file, run, preset, fixed resizer's name or module) takes the place of the run's own.
+    `inputs` is "originals", "thumbnails", or "auto" to tell them apart. The result has the fields of
+    metrics.json.
     """
     reporter = Reporter(progress)
-    model, config = _open_run(run, resizer)
-    task = TASKS[config["settings"]["task"]](config["classes"])
-    samples = _held_out(task, Path(data), config, reporter)
+    model, task, config = open_run(run, resizer)
+    samples, is_own_data = _held_out(task, Path(data), config, reporter)
     task.check_held_out(samples)  # before the long part
-    result = score(Wire(model, config["settings"].get("aliased", False)), task, samples, reporter)
+    usual = typical_size(samples, "held-out")
+    if inputs == "auto" and is_own_data:
+        inputs = "originals"
+    # Among originals of many sizes, one of the thumbnails' size is a coincidence.
+    look_finished = usual == model.resizer.spec.size != _original_size(model, config)
+    is_aliased = config["settings"].get("aliased", False) and not look_finished and inputs != "thumbnails"
+    wire = Wire(model, is_aliased, inputs, look_finished)
+    result = score(wire, task, samples, reporter)
     reporter.unreadable(result["unreadable"], "held-out")
-    return result | measure_cost(model, model.resizer.spec.work_size or typical_size(samples, "held-out"))
+    _note_thumbnails(wire, reporter)
+    return result | measure_cost(model, model.resizer.spec.work_size or usual)
 
 
-def predict(run: PathLike, images: Sequence[PathLike], *, top: int = 1) -> Iterator[Prediction | OSError]:
-    """Yield the `top` classes of each image file, or of each image in a folder.
+def predict(
+    run: PathLike, images: Sequence[PathLike], *, top: int = 1, inputs: str = "auto"
+) -> Iterator[Prediction | OSError]:
+    """Yield the run's prediction for each image file, or for each image in a folder.
 
-    An image that cannot be read yields an error that names it, and the rest go on.
+    `top` is the number of classes to give, and `inputs` is as for `evaluate`. An image that cannot be read
+    yields an error that names it, and the rest go on.
     """
     check_number("top", top, int, 1)
     if isinstance(images, str | os.PathLike):
@@ -55,44 +72,73 @@ def predict(run: PathLike, images: Sequence[PathLike], *, top: int = 1) -> Itera
     paths = [file for path in map(Path, images) for file in (find_images(path) if path.is_dir() else [path])]
     if not paths:
         raise ValueError(f"No images in {', '.join(map(str, images))}. Name image files, or folders of them.")
-    model, config = _open_run(run)
-    task = TASKS[config["settings"]["task"]](config["classes"])
-    for outputs, chunk in run_model(
-        Wire(model), [Sample(str(path), path, "") for path in paths], Reporter(False)
-    ):
+    model, task, config = open_run(run)
+    wire = Wire(model, False, inputs, model.resizer.spec.size != _original_size(model, config))
+    reporter = Reporter(False)
+    for outputs, chunk in run_model(wire, [Sample(str(path), path, "") for path in paths], reporter):
         yield from map(OSError, chunk.unreadable)
         if chunk.samples:
             yield from task.predict(outputs, chunk.samples, top)
+    _note_thumbnails(wire, reporter)
 
 
-def _open_run(run: PathLike, resizer: PathLike | Muller | None = None) -> tuple[Resized, dict[str, Any]]:
+def open_run(run: PathLike, resizer: OtherResizer | None = None) -> tuple[Resized, Task, dict[str, Any]]:
+    """The run's model on the best device, its task and its config."""
     config = read_run(Path(run))
     model = load(run)
     assert isinstance(model, Resized)
     if resizer is not None:
-        own = model.resizer.spec
-        if resizer in FIXED_RESIZERS and not Path(str(resizer), RESIZER_NAME).exists():
-            other = Muller.from_spec(*fixed_resizer(str(resizer), own.size, own.work_size))
-        else:
-            other = Muller.from_spec(*resolve_resizer(resizer))
-        model = model.with_parts(resizer=other)
+        model = model.with_parts(resizer=_other_resizer(resizer, model))
         check_runs(model, config["settings"]["model"])
-    return place(model, PartialState().device), config
+    task = TASKS[config["settings"]["task"]](config["classes"])
+    return place(model, PartialState().device), task, config
 
 
-def _held_out(task: Task, data: Path, config: dict[str, Any], reporter: Reporter) -> list[Sample]:
+def _other_resizer(source: OtherResizer, model: Resized) -> Muller | CNNResizer:
+    if isinstance(source, CNNResizer):
+        return source
+    if isinstance(source, str | os.PathLike) and not Path(source, RESIZER_NAME).exists():
+        if Path(source, CONFIG_NAME).exists() and read_config(Path(source)).get("resized"):
+            other = load(source)
+            assert isinstance(other, Resized)
+            return other.resizer
+        if source in FIXED_RESIZERS:
+            own = model.resizer.spec
+            return Muller.from_spec(*fixed_resizer(str(source), own.size, own.work_size))
+    return Muller.from_spec(*resolve_resizer(source))
+
+
+def _original_size(model: Resized, config: dict[str, Any]) -> Size:
+    """The usual size of the images that the run trained on."""
+    height, width = config["data"].get("image_size") or model.resizer.spec.work_size or (0, 0)
+    return height, width
+
+
+def _note_thumbnails(wire: Wire, reporter: Reporter) -> None:
+    if wire.inputs == "auto" and (count := sum(wire.were_thumbnails)):
+        reporter.note(
+            f"{count:,} of {len(wire.were_thumbnails):,} images are thumbnails, so they skipped the resizer. "
+            "If they are not, pass --input originals."
+        )
+
+
+def _held_out(
+    task: Task, data: Path, config: dict[str, Any], reporter: Reporter
+) -> tuple[Sequence[Sample], bool]:
+    """The samples to score, and whether `data` is what the run trained on."""
     dataset = task.read(data)
     for note in dataset.notes:
         reporter.note(note)
-    if dataset.held_out:
-        return dataset.held_out
     trained_on = config["data"]
-    if trained_on["split_by_seed"] and fingerprint(dataset.train) == trained_on["fingerprint"]:
+    is_own = fingerprint([*dataset.train, *dataset.held_out]) == trained_on["fingerprint"]
+    if dataset.held_out:
+        return dataset.held_out, is_own
+    if trained_on["split_by_seed"] and is_own:
         reporter.note(f"{data} is the run's own data: using the images that it held out.")
-        return task.split(dataset.train, split_seed(config))[1]
+        return task.split(dataset.train, split_seed(config))[1], True
     if str(data.resolve()) == trained_on["path"]:
         raise ValueError(
             f"{data} has changed since the run trained on it, so its held-out images cannot be told from "
             "the rest. Give a folder of images that the run has not seen."
         )
-    return dataset.train
+    return dataset.train, False
