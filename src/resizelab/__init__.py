@@ -8,6 +8,7 @@ _EXPORTS = {
     "Muller": "nn",
     "Resized": "nn",
     "ShapeAdaptor": "shape",
+    "add_resizer": "train.resizer_steps",
     "adapt": "shape",
     "freeze": "shape",
     "blend_resize": "ops",

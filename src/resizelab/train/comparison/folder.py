@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._core.documents import CONFIG_NAME, format_document, read_document
 from ..._core.files import atomic_file
-from ..fitting import METRICS_NAME
+from ..run_folder import METRICS_NAME
 from .arms import Variant
 
 RESULTS_NAME = "results.json"
@@ -24,8 +25,8 @@ class ComparisonFolder:
         self.path = path
         self._shared = json.loads(json.dumps(shared, default=str))
 
-    def check(self, overwrite: bool) -> None:
-        """Raise unless the folder is new, or holds this comparison, or may be replaced."""
+    def open(self, overwrite: bool) -> None:
+        """Raise unless the folder is new or holds this comparison. `overwrite` discards a comparison's runs."""
         if self.path.is_file():
             raise NotADirectoryError(f"{self.path} is a file. Give a folder as --out.")
         if not (self.path / SUMMARY_NAME).exists():
@@ -40,24 +41,24 @@ class ComparisonFolder:
             for name in sorted({*stored, *self._shared})
             if stored.get(name) != self._shared.get(name)
         ]
-        if changes and not overwrite and any((self.path / _RUNS).glob("*/*")):
+        if changes and not overwrite and any((self.path / _RUNS).glob("*/seed-*")):
             raise FileExistsError(
                 f"{self.path} holds a comparison with other settings: {'; '.join(changes)}. "
                 "Restore them to continue it, choose another --out, or pass --overwrite."
             )
-
-    def clear(self) -> None:
-        if (self.path / _RUNS).exists():
+        if overwrite and (self.path / _RUNS).exists():
             shutil.rmtree(self.path / _RUNS)
 
     def run_folder(self, variant: Variant, seed: int) -> Path:
         return self.path / _RUNS / variant.folder_name / f"seed-{seed}"
 
-    def result(self, variant: Variant, seed: int) -> dict[str, Any] | None:
-        """The entry of results.json for a finished run."""
+    def results(self, variant: Variant, seeds: Sequence[int]) -> list[dict[str, Any]]:
+        """The entries of results.json for the variant's finished runs."""
+        finished = (seed for seed in seeds if (self.run_folder(variant, seed) / CONFIG_NAME).exists())
+        return [self._result(variant, seed) for seed in finished]
+
+    def _result(self, variant: Variant, seed: int) -> dict[str, Any]:
         run = self.run_folder(variant, seed)
-        if not (run / CONFIG_NAME).exists():
-            return None
         metrics = json.loads((run / METRICS_NAME).read_bytes())
         entry = {"arm": variant.arm, "seed": seed, "setting": variant.setting}
         entry |= {name: metrics[name] for name in _RESULT_FIELDS if name in metrics}

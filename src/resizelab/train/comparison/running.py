@@ -6,10 +6,10 @@ import statistics
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelerate import PartialState
 from accelerate.utils import gather_object
 
 from ..._core.choices import check_choice
@@ -17,6 +17,7 @@ from ..._core.documents import read_config
 from ..._core.spec import SizeLike, as_size
 from ..data.samples import fingerprint
 from ..fitting import fit
+from ..processes import join_processes, on_first_process
 from ..recipes import check_number
 from ..reporter import Reporter
 from ..start import read_run
@@ -27,6 +28,7 @@ from .folder import ComparisonFolder
 from .verdict import Row, summarise, verdict
 
 _MAX_SEEDS = 1000
+_WATCHING = ("eval_every", "log_with", "checkpoint_every")  # they do not change what a run learns
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,6 @@ def compare(
     arms: str | Sequence[str] = DEFAULT_ARMS,
     seeds: int = 5,
     sweep: Mapping[str, Sequence[Any]] | None = None,
-    eval_every: int | None = None,
     time_limit: float | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -68,6 +69,7 @@ def compare(
     options = {"model": model, "size": as_size(size)} | {
         name: value for name, value in options.items() if value is not None and value != {}
     }
+    watching = {"eval_every": 0} | {name: options.pop(name) for name in _WATCHING if name in options}
     variants = plan_variants([name for name in names if name], sweep or {}, options)
     check_choice("task", options.setdefault("task", "classify"), tuple(TASKS))
     data = Path(data)
@@ -75,34 +77,29 @@ def compare(
         if path is not None and Path(path).resolve().is_relative_to(Path(out).resolve()):
             raise ValueError(f"The {name}, {path}, lies inside {out}. Choose another --out.")
 
-    folder = ComparisonFolder(Path(out), _shared(data, options))
-    folder.check(overwrite)
-    state = PartialState()
-    reporter = Reporter(progress, silent=not state.is_main_process)
-    study = _Study(data, folder, variants, range(count), options, reporter)
-    state.wait_for_everyone()
-    if overwrite and state.is_main_process:
-        folder.clear()
-    study.record(finished=False)
+    reporter = Reporter(progress, silent=not join_processes().is_main_process)
+    folder = ComparisonFolder(Path(out), on_first_process(lambda: _shared(data, options)))
+    on_first_process(lambda: folder.open(overwrite))
+    study = _Study(data, folder, variants, range(count), options)
 
     def train(wanted: Sequence[Variant]) -> bool:
-        for variant, seed in study.missing(wanted):
+        study.record(finished=False)
+        missing = study.missing(wanted)
+        for index, (variant, seed) in enumerate(missing):
             left = deadline - time.monotonic()
-            if study.trained and any(gather_object([left <= 0])):
+            if index and any(gather_object([left <= 0])):
                 return False
-            reporter.status(f"{variant.label}, seed {seed} ({len(study.missing(wanted))} runs to go)")
+            reporter.status(f"Run {index + 1} of {len(missing)}: {variant.label}, seed {seed}")
             run = fit(
                 data,
                 out=folder.run_folder(variant, seed),
                 seed=seed,
-                eval_every=eval_every or 0,
                 time_limit=None if time_limit is None else max(left, 0),
                 progress=progress,
-                **variant.options,
+                **watching | variant.options,
             )
             if run.metrics is None:
                 return False
-            study.trained += 1
             study.record(finished=False)
         return True
 
@@ -120,39 +117,38 @@ def _shared(data: Path, options: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass
 class _Study:
+    """What is done so far. Only the first process touches the folder."""
+
     data: Path
     folder: ComparisonFolder
     variants: list[Variant]
     seeds: Sequence[int]
     options: Mapping[str, Any]
-    reporter: Reporter
     equal_cost: dict[str, str] = field(default_factory=dict)
-    trained: int = 0  # by this call
+    runs: dict[str, list[Row]] = field(default_factory=dict)
 
     def missing(self, variants: Sequence[Variant]) -> list[tuple[Variant, int]]:
-        return [(v, seed) for seed in self.seeds for v in variants if self.folder.result(v, seed) is None]
-
-    def _runs(self, variant: Variant) -> list[Row]:
-        return [run for seed in self.seeds if (run := self.folder.result(variant, seed))]
+        done = {(label, run["seed"]) for label, runs in self.runs.items() for run in runs}
+        return [(v, seed) for seed in self.seeds for v in variants if (v.label, seed) not in done]
 
     def add_equal_cost_baselines(self) -> list[Variant]:
         known = {variant.label: variant for variant in self.variants}
         for variant in [variant for variant in self.variants if variant.changes_cost]:
-            macs = statistics.fmean(run["macs"] for run in self._runs(variant))
-            plain = equal_cost_variant(variant, macs, read_config(self.folder.run_folder(variant, 0)))
+            macs = statistics.fmean(run["macs"] for run in self.runs[variant.label])
+            config = on_first_process(partial(read_config, self.folder.run_folder(variant, 0)))
+            plain = equal_cost_variant(variant, macs, config)
             self.equal_cost[variant.label] = known.setdefault(plain.label, plain).label
         self.variants = list(known.values())
         return self.variants
 
     def record(self, finished: bool) -> Comparison:
-        runs = {variant.label: self._runs(variant) for variant in self.variants}
-        results = [run for of_variant in runs.values() for run in of_variant]
-        rows = summarise(self.variants, runs, self.equal_cost)
+        self.runs = on_first_process(
+            lambda: {v.label: self.folder.results(v, self.seeds) for v in self.variants}
+        )
+        results = [run for runs in self.runs.values() for run in runs]
+        rows = summarise(self.variants, self.runs, self.equal_cost)
         metric = TASKS[self.options["task"]].metric
         text = verdict(rows, metric) if finished else "No verdict yet. Run the same command to continue."
-        state = PartialState()
-        if state.is_main_process:
-            about = {"metric": metric, "model": self.options["model"], "data": self.data.resolve().name}
-            self.folder.write(results, {**about, "verdict": text, "rows": rows})
-        state.wait_for_everyone()
+        summary = {"metric": metric, "model": self.options["model"], "data": self.data.resolve().name}
+        on_first_process(lambda: self.folder.write(results, {**summary, "verdict": text, "rows": rows}))
         return Comparison(self.folder.path, metric, results, rows, text, finished)
