@@ -25,7 +25,7 @@ def comparison(tmp_path_factory, write_comparison, read_page):
     loss = {"difference": -3.0, "difference_interval": 1.0, "outcome": "loss"}
     arms = [("bilinear", {}, {}), ("muller", {"layers": 4}, gain), ("muller", {"layers": 1}, loss)]
     folder = write_comparison(
-        tmp_path_factory.mktemp("comparison"), arms, verdict="MULLER gains.\nIt is cheap."
+        tmp_path_factory.mktemp("comparison"), arms, verdict="MULLER gains. It is cheap."
     )
     return read_page(write_report(folder))
 
@@ -33,10 +33,10 @@ def comparison(tmp_path_factory, write_comparison, read_page):
 def test_the_verdict_comes_first_and_the_table_is_the_summary(comparison):
     assert comparison.text.index("MULLER gains.") < comparison.text.index("Results")
     assert ["|".join(row) for row in comparison.rows[:4]] == [
-        "Arm|Top-1 accuracy (%)|Against bilinear|Outcome|MACs|Latency|Bytes an image|Seeds",
-        "bilinear|60.50 ± 0.70|\N{EN DASH}|baseline|148.0 M|3.00 ms|\N{EN DASH}|2",
-        "muller layers=4|61.50 ± 0.70|+1.50 ± 0.25|gain|149.0 M|4.00 ms|2,048|2",
-        "muller layers=1|62.50 ± 0.70|\N{MINUS SIGN}3.00 ± 1.00|loss|150.0 M|5.00 ms|\N{EN DASH}|2",
+        "Arm|Top-1 accuracy (%)|Against bilinear|Outcome|MACs|Latency|Bytes an image",
+        "bilinear|60.50 ± 0.70|\N{EN DASH}|baseline|148.0 M|3.00 ms|\N{EN DASH}",
+        "muller layers=4|61.50 ± 0.70|+1.50 ± 0.25|gain|149.0 M|4.00 ms|2,048",
+        "muller layers=1|62.50 ± 0.70|\N{MINUS SIGN}3.00 ± 1.00|loss|150.0 M|5.00 ms|\N{EN DASH}",
     ]
     assert comparison.rows[-1] == ["muller layers=1", "1", "63.00", "150.0 M", "5.00 ms"]
 
@@ -106,6 +106,7 @@ def test_only_absolute_paths_lose_their_folders(stored, want):
 
 def test_marks_move_only_to_clear_each_other():
     np.testing.assert_allclose(side_by_side([5, 1, 5, 9, 6.1], 1), [4.37, 1, 5.37, 9, 6.37], atol=0.01)
+    assert np.abs(side_by_side([0] * 9, 1)).max() == 1.5
 
 
 def test_a_comparison_outlives_its_runs_folders(tmp_path, write_comparison, read_page):

@@ -72,4 +72,5 @@ class Section:
 class Headline(NamedTuple):
     kind: str
     verdict: list[str]
+    notes: list[str]
     figures: dict[str, str]

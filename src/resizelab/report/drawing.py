@@ -1,6 +1,7 @@
 """The look that all charts share, and their way from matplotlib into the page."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _MARKERS = "osD^vPX<>"
 # Five inches, so that the text is still readable when the chart is as wide as a phone.
 _WIDTH = 5.0
 _LONGEST_LABEL = 30
+_LINE_CHARACTERS = 26
 _LEGEND_CHARACTERS = 72
 
 _STYLE = {
@@ -81,7 +83,8 @@ def epoch_axes(ylabel: str) -> Axes:
 def list_axes(xlabel: str, labels: Sequence[str], height: float) -> Axes:
     """Axes with one line for each label, from the top down, at y = 0, 1, ..."""
     axes = new_axes(xlabel, height=height)
-    axes.set_yticks(range(len(labels)), map(shortened, labels), color=INK)
+    wrapped = [textwrap.fill(label, _LINE_CHARACTERS, max_lines=2, placeholder="…") for label in labels]
+    axes.set_yticks(range(len(labels)), wrapped, color=INK, linespacing=1)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.grid(False)
     axes.grid(True, axis="x")

@@ -11,6 +11,7 @@ from .drawing import arm_styles
 from .reading import Row, Study
 
 _GAP = 0.02  # of the axis: about one marker
+_MOST_GAPS = 1.5  # a larger crowd overlaps, rather than misstate its costs
 
 
 def plot_means(
@@ -44,7 +45,7 @@ def plot_means(
 
 
 def side_by_side(xs: Sequence[float], gap: float) -> np.ndarray:
-    """`xs`, moved as little as it takes to lie `gap` apart: each crowd spreads around its mean."""
+    """`xs`, with each crowd spread `gap` apart around its mean."""
     places = np.array(xs, float)
     groups: list[list[int]] = []
     for index in np.argsort(places, kind="stable"):
@@ -54,4 +55,4 @@ def side_by_side(xs: Sequence[float], gap: float) -> np.ndarray:
         groups.append(group)
     for group in groups:
         places[group] = places[group].mean() + gap * (np.arange(len(group)) - (len(group) - 1) / 2)
-    return places
+    return np.clip(places, np.subtract(xs, _MOST_GAPS * gap), np.add(xs, _MOST_GAPS * gap))

@@ -99,7 +99,7 @@ class Study:
     data: str
     metric: Metric
     rows: list[Row]
-    verdict: list[str] | None = None
+    verdict: str | None = None
 
     @property
     def is_comparison(self) -> bool:
@@ -188,7 +188,7 @@ def _read_comparison(folder: Path) -> Study:
             )
             for row in summary["rows"]
         ]
-        verdict = [shown_sentence(line, named) for line in summary["verdict"].splitlines() if line.strip()]
+        verdict = shown_sentence(summary["verdict"], named)
         metric = metric_called(summary["metric"])
         study = Study(shown(summary["model"]), shown(summary["data"]), metric, rows, verdict)
     if not rows:
@@ -212,8 +212,10 @@ def _read_run(folder: Path) -> Run:
         sizes = [[as_size(each) for each in when["sizes"]] for when in (start, metrics)] if start else []
     with _naming(folder / _HISTORY_NAME):
         epochs = json.loads((folder / _HISTORY_NAME).read_bytes())
-        columns = (np.array([epoch[name] for epoch in epochs], float) for name in ("epoch", "loss", "value"))
-        history = History(*columns, np.array([epoch["resizer"] or [] for epoch in epochs], float))
+        numbers, loss, value = (
+            np.array([epoch[name] for epoch in epochs], float) for name in ("epoch", "loss", "value")
+        )
+        history = History(numbers, loss, value, np.array([epoch["resizer"] or [] for epoch in epochs], float))
         shapes = None
         if start:
             scales = np.array([when["scales"] for when in (start, *epochs)], float)

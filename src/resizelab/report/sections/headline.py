@@ -1,5 +1,7 @@
 """The top of the page: the verdict, and the few figures that frame it."""
 
+import re
+
 from ..blocks import Headline
 from ..reading import Study
 from ..wording import bytes_text, counted, latency_text, macs_text, metric_called, size_text
@@ -16,17 +18,16 @@ def headline(study: Study) -> Headline:
         }
         figures = {"Arms": str(len({row.arm for row in study.rows})), "Seeds": str(len(seeds))}
         figures |= {name: values.pop() for name, values in shared.items() if len(values) == 1}
-        return Headline("Comparison", study.verdict, figures)
+        return Headline("Comparison", re.split(r"(?<=\.) (?=[A-Z])", study.verdict), [], figures)
 
     (run,) = runs
     value = study.metric.format(run.score.value) + study.metric.unit
-    verdict = [
-        f"{study.metric.name} is {value} on {counted(run.images, 'held-out image')}.",
-        "This is one run with nothing beside it, so it cannot show whether its way of resizing helps. "
-        "The command resizelab compare answers that.",
+    verdict = f"{study.metric.name} is {value} on {counted(run.images, 'held-out image')}."
+    notes = [
+        "One run with nothing beside it cannot show whether its resizing helps. A comparison can.",
     ]
     if run.unreadable:
-        verdict.append(f"Left out as unreadable: {counted(run.unreadable, 'image')}, named in metrics.json.")
+        notes.append(f"Left out as unreadable: {counted(run.unreadable, 'image')}, named in metrics.json.")
     figures = {metric_called(key).name: metric_called(key).format(each) for key, each in run.details.items()}
     figures |= {"MACs": macs_text(run.score.macs), "Latency": latency_text(run.score.latency_ms)}
     if run.score.bytes is not None:
@@ -36,4 +37,4 @@ def headline(study: Study) -> Headline:
         "Resize": f"{size_text(run.work_size)} → {size_text(run.size)}",
         "Epochs": str(len(run.history.epochs)),
     }
-    return Headline("Run", verdict, figures)
+    return Headline("Run", [verdict], notes, figures)

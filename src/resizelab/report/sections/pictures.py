@@ -109,6 +109,6 @@ def _caption(run: Run, default: MullerSpec, differences: np.ndarray, gain: int) 
         f"The source is at {size_text(run.work_size)}, where the resizer starts, and the others are at "
         f"{size_text(run.size)}{'' if part == run.size else f', cut to the middle {size_text(part)}'}. "
         f"The default is {base_name(default)}. The difference is {_result_name(run).lower()} minus default, "
-        f"{f'amplified {gain} times' if gain > 1 else 'not amplified'}, around mid-grey. Before that it "
+        f"{f'amplified {gain} times' if gain > 1 else 'not amplified'}, around mid-grey. Its true size "
         f"averages {sizes.mean():.1f} and reaches {counted(int(sizes.max()), 'level')} of 255."
     )

@@ -64,9 +64,7 @@ def _chart(study: Study, curves: _Curves, top: float) -> Chart:
     styles = arm_styles([*(each.arm for each in study.rows), "bicubic"])
     width = 2.2 if len(curves.seeds) == 1 else 1.2
     lines = {
-        row.label: axes.plot(
-            cycles, curves.seeds.T, color=styles[row.arm]["color"], linewidth=width, zorder=3
-        ),
+        row.arm: axes.plot(cycles, curves.seeds.T, color=styles[row.arm]["color"], linewidth=width, zorder=3),
         f"base: {curves.base_name}": axes.plot(cycles, curves.base, color=MUTED),
         "bicubic": axes.plot(cycles, curves.bicubic, "--", color=styles["bicubic"]["color"]),
     }

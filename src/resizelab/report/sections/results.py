@@ -15,6 +15,10 @@ def section(study: Study) -> Section:
         "Means over seeds, at the last epoch; ± is half of the 95% interval. "
         "Differences are paired by seed, and one that lies within the noise counts as no gain."
     )
+    if any("@" in row.arm for row in study.rows):
+        introduction += (
+            " An arm with @ is the plain network at that input size, chosen to cost the same MACs."
+        )
     charts = [chart for chart in (_differences_chart(study), _seeds_chart(study)) if chart]
     return Section("Results", introduction, _table(study), charts=charts)
 
@@ -22,6 +26,7 @@ def section(study: Study) -> Section:
 def _table(study: Study) -> Table:
     metric = study.metric
     has_bytes = any(row.score.bytes is not None for row in study.rows)
+    has_uneven_seeds = len({len(row.trials) for row in study.rows}) > 1
     baseline = _only_baseline(study)
     columns = [
         "Arm",
@@ -31,17 +36,17 @@ def _table(study: Study) -> Table:
         "MACs",
         "Latency",
     ]
-    columns += ["Bytes an image"] * has_bytes + ["Seeds"]
+    columns += ["Bytes an image"] * has_bytes + ["Seeds"] * has_uneven_seeds
     rows = [
         [
             Cell(row.label),
             Cell(metric.format(row.score.value, row.interval)),
             Cell(_difference(study, row), f"against {row.against}" if row.against and not baseline else ""),
-            _outcome(row),
+            _outcome(study, row),
             Cell(macs_text(row.score.macs)),
             Cell(latency_text(row.score.latency_ms)),
             *[Cell(bytes_text(row.score.bytes))] * has_bytes,
-            Cell(str(len(row.trials))),
+            *[Cell(str(len(row.trials)))] * has_uneven_seeds,
         ]
         for row in study.rows
     ]
@@ -54,16 +59,16 @@ def _only_baseline(study: Study) -> str | None:
 
 
 def _chart_height(study: Study) -> float:
-    return 1.2 + 0.33 * len(study.rows)
+    return 1 + 0.4 * len(study.rows)
 
 
 def _difference(study: Study, row: Row) -> str:
     return study.metric.format(row.difference, row.difference_interval, signed=True)
 
 
-def _outcome(row: Row) -> Cell:
+def _outcome(study: Study, row: Row) -> Cell:
     if row.outcome is None:
-        return Cell(MISSING if row.against else "baseline")
+        return Cell("baseline" if any(other.against == row.label for other in study.rows) else MISSING)
     return Cell(row.outcome, tone=row.outcome if row.outcome in _COLOURS else "neutral")
 
 
@@ -77,6 +82,7 @@ def _differences_chart(study: Study) -> Chart | None:
     )
     axes.axvline(0, color=INK, linewidth=1)
     for place, row in enumerate(rows):
+        assert row.difference is not None
         colour = _COLOURS.get(row.outcome or "", MUTED)
         axes.errorbar(row.difference, place, xerr=row.difference_interval, fmt="o", color=colour, linewidth=2)
     reach = max(map(abs, axes.get_xlim()))

@@ -14,7 +14,8 @@ _TICK_CHARACTERS = 56
 
 def section(study: Study) -> Section:
     names = dict.fromkeys(name for row in study.rows for name in row.setting)
-    return Section("Swept settings", charts=[_chart(study, name) for name in names])
+    introduction = "Means over seeds, with their 95% intervals."
+    return Section("Swept settings", introduction, charts=[_chart(study, name) for name in names])
 
 
 def _chart(study: Study, name: str) -> Chart:
@@ -25,8 +26,9 @@ def _chart(study: Study, name: str) -> Chart:
 
     axes = new_axes(shortened(shown(name)), study.metric.axis)
     labels = [shortened(text) for text in ticks]
-    is_crowded = len(labels) * (max(map(len, labels)) + 1) > _TICK_CHARACTERS
-    axes.set_xticks(list(ticks.values()), labels, **({"rotation": 30, "ha": "right"} if is_crowded else {}))
+    axes.set_xticks(list(ticks.values()), labels)
+    if len(labels) * (max(map(len, labels)) + 1) > _TICK_CHARACTERS:
+        axes.set_xticklabels(labels, rotation=30, ha="right", rotation_mode="anchor")
     low, high = min(ticks.values()), max(ticks.values())
     margin = 0.4 * (high - low) / len(ticks) or 1
     axes.set_xlim(low - margin, high + margin)
@@ -37,9 +39,8 @@ def _chart(study: Study, name: str) -> Chart:
 
     xs = [ticks[shown(row.setting[name])] for row in rows]
     legend, _ = plot_means(axes, study, rows, xs, series, joined=are_numbers)
-    caption = "Means, with their 95% intervals."
-    if level := [row for row in study.rows if not row.setting]:
-        caption += " Dashed lines are arms that do not have this setting."
+    level = [row for row in study.rows if not row.setting]
+    caption = "Dashed lines are arms that do not have this setting." if level else ""
     styles = arm_styles([row.arm for row in study.rows])
     for row in level:
         colour = styles[row.arm]["color"]

@@ -64,7 +64,7 @@ def _parameter_chart(study: Study, row: Row, column: int) -> Chart:
             label = f"layer {layer + 1}{' (finest)' if layer == 0 else ''}"
             (legend[label],) = axes.plot(run.history.epochs, values, **style)
     last = ", ".join(f"{value:.3g}" for value in row.runs[0].history.params[-1, :, column])
-    caption += f" {'The first seed ends' if len(row.runs) > 1 else 'It ends'} at {last}."
+    caption += f" {'The first seed ends' if len(row.runs) > 1 else 'They end'} at {last}."
     caption = caption.replace(" -", " \N{MINUS SIGN}")
     title = f"{row.label}: {name}" if study.is_comparison else f"The resizer's {name}"
     return finish(axes, title, caption, f"{title} by epoch. {caption}", legend)
