@@ -1,27 +1,28 @@
-"""JPEG files to 224-pixel thumbnails, beside Pillow's and OpenCV's ordinary read, resize and write.
+"""JPEG files to 224-pixel thumbnails, beside Pillow, OpenCV and pyvips (thumbnail_peers.py).
 
-    python benchmarks/thumbnail_files.py
+    pip install opencv-python-headless "pyvips[binary]"
+    python benchmarks/thumbnail_files.py [small] [large] [other]
 
 The photos are synthetic, with a camera's file size. Each figure is the best of a few interleaved rounds.
 """
 
-import argparse
 import contextlib
 import io
-import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import thumbnail_peers
 from PIL import Image
+from thumbnail_peers import PEERS, SIDE, convert_folder
+from timing import print_header, print_row
 
 from resizelab import make_thumbnail
 from resizelab._core.resizer_file import format_resizer
@@ -29,9 +30,49 @@ from resizelab._core.spec import PRESETS, MullerSpec
 from resizelab.cli import app
 from resizelab.thumbnail.encode import SUFFIXES
 
-SIZE = (224, 224)
-PHOTOS = {"small": (500, 375, 200), "large": (4000, 3000, 8)}  # width, height, files
 ROUNDS = 3
+
+
+class Case(NamedTuple):
+    """`way` is "function" (to pixels, on one core), "folder", or "process" (a folder, start-up included)."""
+
+    size: tuple[int, int] | None  # width and height; None gives every file a size of its own
+    files: int
+    way: str = "folder"
+    image_format: str = "jpeg"
+    quality: int = 95
+    keep_aspect: bool = False
+
+    def __str__(self) -> str:
+        output = "PNG" if self.image_format == "png" else f"JPEG {self.quality}"
+        if self.way == "function":
+            return "`make_thumbnail`, one core"
+        text = f"Folder to {output}" + ", kept aspect" * self.keep_aspect
+        return text + f", new process, {self.files:,} files" * (self.way == "process")
+
+
+SMALL, LARGE = (500, 375), (4000, 3000)
+CASES = {
+    "small": [
+        Case(SMALL, 60, "function"),
+        Case(SMALL, 200),
+        Case(SMALL, 200, quality=75),
+        Case(SMALL, 60, image_format="png"),
+        Case(SMALL, 2000, "process"),
+    ],
+    "large": [
+        Case(LARGE, 2, "function"),
+        Case(LARGE, 8),
+        Case(LARGE, 8, keep_aspect=True),
+        Case(LARGE, 50, "process"),
+    ],
+    "other": [
+        Case((320, 240), 200),
+        Case((640, 427), 120),
+        Case((1920, 1080), 24),
+        Case(None, 300, "folder"),
+    ],
+}
 
 
 def synthetic_photo(width: int, height: int) -> Image.Image:
@@ -45,50 +86,69 @@ def synthetic_photo(width: int, height: int) -> Image.Image:
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
-def pillow_read(path: Path) -> Image.Image:
-    with Image.open(path) as image:
-        return image.convert("RGB").resize(SIZE, Image.Resampling.BILINEAR)
+def write_photos(case: Case, folder: Path) -> list[Path]:
+    folder.mkdir()
+    files = [folder / f"{index}.jpg" for index in range(case.files)]
+    photo = synthetic_photo(*(case.size or (700, 700)))
+    if case.size:
+        photo.save(files[0], quality=90)
+        for path in files[1:]:
+            path.hardlink_to(files[0])
+    else:  # 600 sides, which is more than the resizer keeps tables for
+        for path, size in zip(
+            files, np.random.default_rng(0).integers(250, 700, (case.files, 2)), strict=True
+        ):
+            photo.crop((0, 0, *size)).save(path, quality=90)
+    return files
 
 
-def opencv_read(path: Path) -> np.ndarray:
-    return cv2.resize(cv2.imread(str(path)), SIZE, interpolation=cv2.INTER_AREA)
-
-
-def on_one_core(read: Callable[[Path], object], files: list[Path]) -> None:
+def each(call: Callable[[Path], object], files: list[Path]) -> None:
     for path in files:
-        read(path)
-
-
-def on_all_cores(read: Callable, write: Callable, files: list[Path], out: Path, suffix: str) -> None:
-    out.mkdir()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda path: write(read(path), out / (path.stem + suffix)), files))
-
-
-def pillow_write(image: Image.Image, path: Path) -> None:
-    image.save(path)
-
-
-def opencv_write(pixels: np.ndarray, path: Path) -> None:
-    cv2.imwrite(str(path), pixels)
+        call(path)
 
 
 def command(*args: object) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
-        if app(["thumbnail", *map(str, args)], standalone_mode=False):
+        if app([*map(str, args)], standalone_mode=False):
             raise SystemExit("resizelab thumbnail failed.")
 
 
-def compare(label: str, count: int, out: Path, **ways: Callable[[], object]) -> None:
+def process(*args: object) -> None:
+    subprocess.run([sys.executable, *map(str, args)], check=True, stdout=subprocess.DEVNULL)
+
+
+def contenders(case: Case, files: list[Path], resizer: Path, out: Path) -> dict[str, Callable[[], object]]:
+    if case.way == "function":
+        calls = {"resizelab": partial(make_thumbnail, resizer=resizer), **PEERS}
+        return {name: partial(each, call, files) for name, call in calls.items()}
+    ours = ["thumbnail", files[0].parent, "--resizer", resizer, "--out", out, "--format", case.image_format]
+    ours += ["--quality", case.quality] * (case.image_format != "png") + ["--keep-aspect"] * case.keep_aspect
+    theirs = (files[0].parent, out, SUFFIXES[case.image_format], case.quality)
+    if case.way == "process":
+        flags = ["keep-aspect"] * case.keep_aspect
+        peers = {name: partial(process, thumbnail_peers.__file__, name, *theirs, *flags) for name in PEERS}
+        return {"resizelab": partial(process, "-m", "resizelab", *ours), **peers}
+    peers = {name: partial(convert_folder, name, *theirs, case.keep_aspect) for name in PEERS}
+    return {"resizelab": partial(command, *ours), **peers}
+
+
+def measure(case: Case, resizer: Path, scratch: Path) -> None:
+    files, out = write_photos(case, scratch / "photos"), scratch / "out"
+    ways = contenders(case, files, resizer, out)
     rates = dict.fromkeys(ways, 0.0)
-    for _ in range(ROUNDS):
+    for _ in range(2 if case.way == "process" else ROUNDS):
         for name, way in ways.items():
-            shutil.rmtree(out, ignore_errors=True)
+            if out.exists():  # not deleted: ext4 is slow to create files for a while after that
+                out.rename(tempfile.mkdtemp(dir=scratch) + "/out")
             start = time.perf_counter()
             way()
-            rates[name] = max(rates[name], count / (time.perf_counter() - start))
-    ratio = rates["ours"] / max(rates["pillow"], rates["opencv"])
-    print(f"| {label} | {' | '.join(f'{rate:.1f}' for rate in rates.values())} | {ratio:.2f}x |", flush=True)
+            rates[name] = max(rates[name], case.files / (time.perf_counter() - start))
+    aliased = rates.pop("aliased")
+    ratio = rates["resizelab"] / max(rate for name, rate in rates.items() if name != "resizelab")
+    source = "{} x {}".format(*case.size) if case.size else "250 to 700 a side"
+    figures = [f"{rate:.{int(rate < 100)}f}" for rate in (*rates.values(), aliased)]
+    kilobytes = np.mean([path.stat().st_size for path in files]) / 1000
+    print_row(f"{source}, {kilobytes:,.0f} kB", case, *figures[:-1], f"{ratio:.2f}x", figures[-1])
 
 
 def first_call_seconds(photo: Path, resizer: Path) -> float:
@@ -104,46 +164,18 @@ def first_call_seconds(photo: Path, resizer: Path) -> float:
     return min(times)
 
 
-def measure(width: int, height: int, count: int, work_size: int, scratch: Path) -> None:
-    folder, out, resizer = scratch / "photos", scratch / "out", scratch / "resizer.json"
-    folder.mkdir()
-    resizer.write_text(format_resizer(MullerSpec(SIZE, work_size), PRESETS["resnet50"]))
-    files = [folder / f"{index}.jpg" for index in range(count)]
-    synthetic_photo(width, height).save(files[0], quality=90)
-    for path in files[1:]:
-        shutil.copy(files[0], path)
-    make_thumbnail(files[0], resizer)  # compiles
-
-    print(f"\n{width} x {height}, {files[0].stat().st_size / 1000:,.0f} kB, work_size {work_size}")
-    print("| Images a second | resizelab | Pillow | OpenCV | Against the faster |\n|---|---|---|---|---|")
-    compare(
-        "File to pixels, one core",
-        count,
-        out,
-        ours=partial(on_one_core, partial(make_thumbnail, resizer=resizer), files),
-        pillow=partial(on_one_core, pillow_read, files),
-        opencv=partial(on_one_core, opencv_read, files),
-    )
-    for name in ("png", "jpeg"):
-        compare(
-            f"Folder to {name}, all cores",
-            count,
-            out,
-            ours=partial(command, folder, "--resizer", resizer, "--out", out, "--format", name),
-            pillow=partial(on_all_cores, pillow_read, pillow_write, files, out, SUFFIXES[name]),
-            opencv=partial(on_all_cores, opencv_read, opencv_write, files, out, SUFFIXES[name]),
-        )
-    print(f"New process to first thumbnail: {first_call_seconds(files[0], resizer):.2f} s")
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work-size", type=int, default=512)
-    work_size = parser.parse_args().work_size
-    cv2.setNumThreads(1)  # every way gets its threads from working on several files at once
-    for photo in PHOTOS.values():
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(*photo, work_size, Path(scratch))
+    with tempfile.TemporaryDirectory() as folder:
+        resizer, photo = Path(folder, "resizer.json"), Path(folder, "photo.jpg")
+        resizer.write_text(format_resizer(MullerSpec(SIDE, 512), PRESETS["resnet50"]))
+        synthetic_photo(*SMALL).save(photo)
+        make_thumbnail(photo, resizer)  # compiles
+        print(f"New process to first thumbnail: {first_call_seconds(photo, resizer):.2f} s")
+        names = ("resizelab", "Pillow", "OpenCV", "pyvips", "Against the fastest", "OpenCV, aliased")
+        print_header("Source", "Images a second", *names)
+        for group in sys.argv[1:] or CASES:
+            for case in CASES[group]:
+                measure(case, resizer, Path(tempfile.mkdtemp(dir=folder)))
 
 
 if __name__ == "__main__":

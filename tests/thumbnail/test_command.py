@@ -1,5 +1,9 @@
+import json
+import os
+import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +12,13 @@ from PIL import Image, ImageCms
 
 import resizelab as rl
 from resizelab.cli import main
+from resizelab.thumbnail import publish
 from resizelab.thumbnail.batch import write_thumbnails
+from resizelab.thumbnail.convert import Converter
+from resizelab.thumbnail.encode import through_jpeg
 from resizelab.thumbnail.make import resolve_resizer
-from resizelab.thumbnail.plan import Job
+from resizelab.thumbnail.plan import Job, plan_jobs
+from resizelab.thumbnail.received import model_input
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +32,9 @@ def run(capsys):
     def run(*args):
         with pytest.raises(SystemExit) as stop:
             main(["thumbnail", "--resizer", "r.json", *args])
-        return stop.value.code, capsys.readouterr().err.splitlines()
+        printed = capsys.readouterr()
+        run.summary = printed.out.partition(" in ")[0]
+        return stop.value.code, printed.err.splitlines()
 
     return run
 
@@ -56,13 +66,15 @@ def test_default_format_keeps_the_exact_pixels_and_the_relative_path(run, pictur
 def test_formats_carry_no_metadata(run, picture, image_format, name):
     tags = Image.Exif()
     tags[0x013B] = "private"
+    tags.get_ifd(0x8825)[2] = (48.0, 51.0, 30.0)  # a latitude
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     Image.fromarray(picture).save("a.jpg", exif=tags, icc_profile=profile, comment="private", xmp=b"private")
     assert run("a.jpg", "--out", "out", "--format", image_format, "--size", "24") == (0, [])
     assert b"private" not in contents("out")[name]
     with Image.open(f"out/{name}") as got:
         assert (got.format.lower(), got.size) == (image_format, (24, 24))
-        assert not got.getexif() and "icc_profile" not in got.info
+        assert not got.getexif() and not {"icc_profile", "comment", "xmp"} & got.info.keys()
+    assert model_input(f"out/{name}", resolve_resizer("r.json", 24), "auto", unmarked_are_thumbnails=False)[1]
 
 
 def test_sources_with_one_stem_all_survive(run):
@@ -133,13 +145,170 @@ def test_no_other_file_is_replaced_unasked(run):
     assert run("in", "--out", "out") == (0, [])
 
 
-def test_jobs_are_taken_as_they_are_needed():
+@pytest.mark.parametrize("image_format", ["png", "jpeg", "webp"])
+def test_a_second_run_redoes_only_what_changed(run, image_format, monkeypatch):
+    photos("in/a.bmp", "in/b.bmp", "in/c.bmp", "in/d.bmp", "in/e.bmp")
+    args = ("in", "--out", "out", "--format", image_format)
+    run(*args)
+    first = contents("out")
+    with monkeypatch.context() as patch:
+        patch.delattr("resizelab.thumbnail.convert.decode_image")
+        assert run(*args) == (0, []) and run.summary == "5 up to date"
+
+    a, b, c, d, _ = sorted(Path("out").iterdir())
+    before = Path("in/a.bmp").stat()
+    Image.new("RGB", (30, 20), "white").save("in/a.bmp")  # of the same length, and then the same time
+    os.utime("in/a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    b.unlink()
+    c.write_bytes(b"")
+    if image_format != "webp":  # whose mark is at the end
+        d.write_bytes(d.read_bytes()[:-4])
+    assert run(*args) == (0, [])
+    assert run.summary == ("3 written, 2 up to date" if image_format == "webp" else "4 written, 1 up to date")
+    assert {name for name, _ in contents("out").items() - first.items()} == {a.name}
+
+
+@pytest.mark.parametrize(
+    "change", [["--size", "9"], ["--keep-aspect"], ["--quality", "60"], ["--resizer", "resnet50"]]
+)
+def test_other_settings_replace_earlier_thumbnails(run, change):
+    photos("in/a.png")
+    run("in", "--out", "out", "--format", "jpeg")
+    first = contents("out")
+    for out in ("out", "fresh"):
+        assert run("in", "--out", out, "--format", "jpeg", *change) == (0, [])
+    assert contents("out") == contents("fresh") != first
+
+
+def test_the_thumbnail_of_another_source_stays_unless_it_is_the_same(run):
+    photos("monday/a.jpg", "tuesday/a.jpg")
+    run("monday", "--out", "out")
+    before = contents("out")
+    status, errors = run("tuesday", "--out", "out")
+    assert status == 1 and "another file" in errors[0] and contents("out") == before
+    Path("monday").rename("moved")
+    assert run("moved", "--out", "out") == (0, [])
+
+
+@pytest.mark.parametrize(("image_format", "name"), [("png", "a.png"), ("jpeg", "a.jpg"), ("webp", "a.webp")])
+def test_an_edited_thumbnail_is_no_longer_ours_to_replace(run, image_format, name):
+    photos("a.bmp")
+    run("a.bmp", "--out", "out", "--format", image_format)
+    Image.open(f"out/{name}").rotate(45).save(f"out/{name}")
+    status, errors = run("a.bmp", "--out", "out", "--format", image_format)
+    assert status == 1 and "--overwrite" in errors[0]
+
+
+def test_a_thumbnail_is_resized_again_only_when_asked(run):
+    photos("in/a.jpg")
+    run("in", "--out", "once")
+    status, errors = run("once", "--out", "twice")
+    assert status == 1 and "a.png" in errors[0] and "--input originals" in errors[0]
+    assert not Path("twice").exists()
+    assert run("once", "--out", "twice", "--input", "originals") == (0, [])
+
+
+@pytest.mark.parametrize(("size", "want"), [((30, 20), (16, 11)), ((5, 10), (8, 16)), ((1000, 1), (16, 1))])
+def test_kept_aspect_fits_inside_the_size(run, size, want):
+    photos("a.png", size=size)
+    assert run("a.png", "--out", "out", "--keep-aspect") == (0, [])
+    with Image.open("out/a.png") as got:
+        assert got.size == want
+
+
+def write_run(**resized):
+    Path("run").mkdir()
+    config = {"format": "resizelab.model", "format_version": 1, "resized": resized}
+    Path("run/config.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize(
+    ("args", "quality"), [([], 60), (["--format", "jpeg"], 60), (["--quality", "92"], 92)]
+)
+def test_a_run_trained_for_jpeg_gets_the_files_it_was_trained_on(run, picture, args, quality):
+    write_run(jpeg_quality=60)
+    Path("r.json").rename("run/resizer.json")
+    Image.fromarray(picture).save("a.png")
+    assert run("a.png", "--out", "out", "--resizer", "run", *args) == (0, [])
+    pixels, length = through_jpeg(rl.make_thumbnail(picture, "run"), quality)
+    assert len(contents("out")["a.jpg"]) == length
+    with Image.open("out/a.jpg") as got:
+        np.testing.assert_array_equal(got, pixels)
+    assert run("a.png", "--out", "exact", "--resizer", "run", "--format", "png") == (0, [])
+    assert contents("exact").keys() == {"a.png"}
+
+
+def test_a_run_with_a_cnn_resizer_is_refused(run):
+    write_run(cnn={"size": [16, 16]})
+    status, errors = run("a.png", "--out", "out", "--resizer", "run")
+    assert status == 1 and "CNN" in errors[0] and "resizelab export" in errors[0]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_pipes_and_folders_in_the_way_are_errors(run):
+    photos("in/a.jpg", "in/b.jpg", "in/c.jpg", "in/d.jpg")
+    Path("out/a.png").mkdir(parents=True)
+    Path("out/c.png").symlink_to("nowhere")
+    os.mkfifo("out/b.png")
+    os.mkfifo("in/e.jpg")
+    status, errors = run("in", "--out", "out")
+    assert (status, len(errors), run.summary) == (1, 4, "1 written, 4 failed")
+
+
+KILLED_AT_THE_THIRD_CALL = """
+import itertools, os, signal, sys
+from resizelab.cli import main
+from resizelab.thumbnail import publish
+
+calls, step = itertools.count(1), getattr(os, sys.argv[1])
+def step_or_die(*args, **options):
+    return os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 3 else step(*args, **options)
+setattr(os, sys.argv[1], step_or_die)
+if sys.argv[1] == "replace":
+    publish._UNNAMED = 0
+main(["thumbnail", "in", "--resizer", "r.json", "--out", "out"])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs unnamed files")
+@pytest.mark.parametrize("step", ["link", "replace"], ids=["unnamed files", "named drafts"])
+def test_killed_and_restarted_equals_never_killed(run, step, monkeypatch):
+    photos(*(f"in/{index}.jpg" for index in range(8)))
+    run("in", "--out", "whole")
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_THIRD_CALL, step])
+    assert killed.returncode == -signal.SIGKILL
+    strays = dict(contents("out").items() - contents("whole").items())
+    assert len(contents("out")) < 8 and all(name.endswith(".partial") for name in strays)
+    assert bool(strays) == (step == "replace")
+    if strays:
+        monkeypatch.setattr(publish, "_UNNAMED", 0)
+    assert run("in", "--out", "out") == (0, [])
+    assert contents("out") == contents("whole")
+
+
+def test_jobs_are_taken_as_they_are_needed_and_an_interruption_stops_every_thread():
+    def interrupt(outcome):
+        if not reported:
+            reported.append(outcome)
+            raise KeyboardInterrupt
+
     photos("a.png")
-    jobs = (Job(Path("a.png"), Path(f"out/{index}.png")) for index in range(100_000))
-    outcomes = write_thumbnails(jobs, resolve_resizer("r.json"), "png")
-    assert next(outcomes) is None
-    outcomes.close()
-    assert len(list(jobs)) > 95_000
+    jobs, reported = (Job(Path("a.png"), Path(f"out/{index}.png")) for index in range(10_000)), []
+    with pytest.raises(KeyboardInterrupt):
+        write_thumbnails(jobs, Converter(resolve_resizer("r.json")), interrupt)
+    assert reported == ["written"] and len(list(jobs)) > 9_000
+
+
+def test_a_huge_folder_takes_little_more_memory_than_its_names(monkeypatch):
+    Path("in").mkdir()
+    names = [f"{index}.jpg" for index in range(10_000)]
+    monkeypatch.setattr("resizelab.thumbnail.plan.walk_images", lambda folder, **_: [(folder, names)])
+    jobs = plan_jobs([Path("in")], Path("out"), ".png", print)
+    tracemalloc.start()
+    next(jobs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30 * len(names)
 
 
 @pytest.mark.parametrize(
@@ -149,6 +318,8 @@ def test_jobs_are_taken_as_they_are_needed():
         (["a.jpg", "--out", "out", "--size", "big"], 2, "integer"),
         (["a.jpg", "--out", "out", "--format", "gif"], 2, "webp"),
         (["a.jpg", "--out", "out", "--resizer", "a.jpg"], 1, "not a resizelab resizer"),
+        (["a.jpg", "--out", "out", "--quality", "0"], 2, "--quality"),
+        (["a.jpg", "--out", "out", "--quality", "80", "--format", "png"], 2, "lossless"),
         (["a.jpg", "--out", "r.json"], 1, "is a file"),
         (["empty", "--out", "out"], 1, "No images"),
     ],

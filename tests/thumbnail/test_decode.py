@@ -158,6 +158,8 @@ def test_colour_profile_is_converted_to_srgb(picture):
     red_is_green = srgb.replace(b"rXYZ", b"----").replace(b"gXYZ", b"rXYZ").replace(b"----", b"gXYZ")
     got = load_image(encoded(picture, "png", icc_profile=red_is_green))
     np.testing.assert_allclose(got.astype(int), picture[..., [1, 0, 2]], atol=1)
+    got = load_image(encoded(picture, "jpeg", icc_profile=red_is_green))
+    np.testing.assert_allclose(got.astype(int), load_image(encoded(picture, "jpeg"))[..., [1, 0, 2]], atol=1)
     for harmless in (srgb, b"not a profile"):
         np.testing.assert_array_equal(load_image(encoded(picture, "png", icc_profile=harmless)), picture)
 
@@ -181,6 +183,9 @@ def test_a_cut_file_is_an_error_that_names_it(picture, tmp_path, image_format, k
 def test_the_pixel_limit_is_checked_from_the_header():
     with pytest.raises(ImageError, match=f"20000 x 20000 .* {MAX_PIXELS:,}"):
         load_image(png(20_000, 20_000, 8, 2, b""))
+    jpeg = encoded(Image.new("RGB", (7, 9)), "jpeg")
+    with pytest.raises(ImageError, match="20000 x 20000"):
+        load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", 20_000, 20_000), 1), 100)
 
 
 @pytest.mark.filterwarnings("error")
@@ -205,6 +210,43 @@ def test_pillows_own_lower_limit_does_not_refuse_a_photo(picture, monkeypatch):
 def test_large_jpegs_decode_smaller_but_never_below_work_size(orientation, work_size, shape):
     content = encoded(Image.new("RGB", (1600, 800)), "jpeg", exif=exif(orientation))
     assert load_image(content, work_size).shape[:2] == shape
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"subsampling": "4:4:4"},
+        {"subsampling": "4:2:2", "exif": exif(1)},
+        {"subsampling": "4:2:0"},
+        {"progressive": True},
+        {"keep_rgb": True},
+        None,
+    ],
+    ids=str,
+)
+def test_jpegs_have_exactly_pillows_pixels_at_every_scale(picture, options):
+    whole = Image.fromarray(np.tile(picture, (26, 19, 1)))
+    for size, work_sizes in [((3, 2), [1]), ((57, 41), [None]), ((1003, 1001), [None, 500, 250, 125])]:
+        part = whole.crop((0, 0, *size))
+        content = encoded(part, "jpeg", **options) if options else encoded(part.convert("L"), "jpeg")
+        for work_size in work_sizes:
+            want = Image.open(io.BytesIO(content))
+            if work_size and size[0] > 1000:
+                want.draft(None, (work_size, work_size))
+            np.testing.assert_array_equal(load_image(content, work_size), want.convert("RGB"))
+
+
+def test_stray_bytes_in_a_jpeg_are_harmless(picture):
+    content = encoded(picture, "jpeg")
+    for odd in (content.replace(b"\xff\xda", b"\0\0\xff\xda", 1), content + b"a trailer"):
+        np.testing.assert_array_equal(load_image(odd), load_image(content))
+
+
+def test_a_file_too_long_to_hold_is_decoded_as_it_is_read(picture, tmp_path, monkeypatch):
+    content = encoded(picture, "jpeg")
+    (tmp_path / "a.jpg").write_bytes(content)
+    monkeypatch.setattr("resizelab.thumbnail.decode._WHOLE_FILE_BYTES", 10)
+    np.testing.assert_array_equal(load_image(tmp_path / "a.jpg"), load_image(content))
 
 
 def test_small_jpegs_and_the_callers_images_keep_their_size(picture):

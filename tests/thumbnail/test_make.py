@@ -41,6 +41,12 @@ def test_preset_by_name_at_another_size(picture):
     )
 
 
+def test_kept_aspect_shrinks_the_work_size_along(picture):
+    want = rl.Muller((10, 14), work_size=(20, 28), params=PARAMS)(as_tensor(picture)).detach().clamp(0, 1)
+    got = rl.make_thumbnail(picture, rl.Muller(14, work_size=28, params=PARAMS), keep_aspect=True)
+    np.testing.assert_allclose(got, want.permute(1, 2, 0) * 255, atol=0.51)
+
+
 def test_a_rewritten_file_is_seen_even_with_the_same_size_and_time(picture, tmp_path):
     path = tmp_path / "r.json"
     rl.save(rl.Muller(11), path)
@@ -62,18 +68,20 @@ def test_wrong_resizers_are_explained(picture, tmp_path):
         rl.make_thumbnail(picture, "resnet50", 0)
 
 
-def test_neither_the_function_nor_the_command_line_imports_torch(picture, tmp_path):
+def test_neither_the_function_nor_the_command_line_imports_torch_or_numba(picture, tmp_path):
     rl.save(rl.Muller(8, params=PARAMS), tmp_path / "r.json")
     Image.fromarray(picture).save(tmp_path / "a.jpg")
+    rl.make_thumbnail(picture, tmp_path / "r.json")  # leaves the kernel in its cache
     script = (
         "import sys, resizelab, resizelab.cli, resizelab.thumbnail.batch\n"
         "assert resizelab.make_thumbnail('a.jpg', 'r.json').shape == (8, 8, 3)\n"
-        "assert not {'torch', 'pillow_heif'} & set(sys.modules)"
+        "assert not {'torch', 'pillow_heif', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_a_fixed_resizer_by_name_needs_a_size(picture):
     assert np.array_equal(rl.make_thumbnail(picture, "nearest", (20, 14)), picture[1::2, 2::4])
+    assert rl.make_thumbnail(picture, "sharpen", 20).std() > rl.make_thumbnail(picture, "bilinear", 20).std()
     with pytest.raises(ValueError, match="--size"):
         rl.make_thumbnail(picture, "bilinear")

@@ -20,37 +20,60 @@ def thumbnail(
     size: Annotated[
         int | None, typer.Option(min=1, help="Height and width, in place of the resizer's own.")
     ] = None,
+    keep_aspect: Annotated[
+        bool, typer.Option("--keep-aspect", help="Keep each image's proportions, and fit it inside the size.")
+    ] = False,
     image_format: Annotated[
-        Literal["png", "jpeg", "webp"],
-        typer.Option("--format", help="Only png keeps the pixels that the model was trained on."),
-    ] = "png",
+        Literal["png", "jpeg", "webp"] | None,
+        typer.Option("--format", help="By default png, or jpeg with --quality or a run trained for JPEG."),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, help="For jpeg and webp. By default the run's JPEG quality, or 95."),
+    ] = None,
+    kind: Annotated[
+        Literal["auto", "originals"],
+        typer.Option(
+            "--input", help="auto refuses files that are thumbnails already; originals resizes all."
+        ),
+    ] = "auto",
     overwrite: Annotated[
         bool,
-        typer.Option("--overwrite", help="Replace files in --out that differ from the new thumbnail."),
+        typer.Option("--overwrite", help="Also replace files that are not thumbnails of the same source."),
     ] = False,
 ) -> None:
-    """Make thumbnails with a resizer, keeping relative paths and names."""
+    """Make thumbnails with a resizer, keeping relative paths and names. Run it again to resume."""
     from ..thumbnail.batch import write_thumbnails
-    from ..thumbnail.encode import SUFFIXES
-    from ..thumbnail.make import resolve_resizer
+    from ..thumbnail.convert import Converter
+    from ..thumbnail.encode import DEFAULT_QUALITY, SUFFIXES
+    from ..thumbnail.make import resolve_resizer, trained_jpeg_quality
     from ..thumbnail.plan import plan_jobs
 
+    if quality is not None and image_format == "png":
+        raise typer.BadParameter("png is lossless. Pass --format jpeg or webp.", param_hint="--quality")
     chosen = resolve_resizer(resizer, size)
+    if quality is None and image_format in (None, "jpeg"):
+        quality = trained_jpeg_quality(resizer)
+    image_format = image_format or ("png" if quality is None else "jpeg")
+    converter = Converter(
+        chosen, image_format, quality or DEFAULT_QUALITY, keep_aspect, overwrite, kind == "originals"
+    )
     tally = _Tally()
     jobs = plan_jobs(sources, out, SUFFIXES[image_format], on_error=tally.add)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and name no file
-        for outcome in write_thumbnails(jobs, chosen, image_format, overwrite=overwrite):
-            tally.add(outcome)
-    tally.clear_line()
-    if tally.written:
+        try:
+            write_thumbnails(jobs, converter, tally.add)
+        finally:
+            tally.clear_line()
+    if tally.counts["written"] or tally.counts["up to date"]:
         typer.echo(f"{tally} in {typer.format_filename(out)}")
-    elif not tally.failed:
+    elif not tally.counts["failed"]:
         raise ValueError(
             f"No images in {', '.join(map(str, sources))}. "
             "Folders are searched for names such as .jpg and .png; name other files one by one."
         )
-    if tally.failed:
+    if tally.counts["failed"]:
         raise typer.Exit(1)
 
 
@@ -58,25 +81,24 @@ class _Tally:
     """Counts outcomes and shows progress: one live line on a terminal, rare lines in a log."""
 
     def __init__(self) -> None:
-        self.written = self.failed = 0
+        self.counts = {"written": 0, "up to date": 0, "failed": 0}
         self._is_live = sys.stderr.isatty()
         self._started = self._shown = time.monotonic()
         self._width = 0
 
     def __str__(self) -> str:
-        return f"{self.written:,} written" + (f", {self.failed:,} failed" if self.failed else "")
+        return ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count)
 
-    def add(self, error: OSError | None) -> None:
-        if error is None:
-            self.written += 1
-        else:
-            self.failed += 1
+    def add(self, outcome: str | OSError) -> None:
+        if isinstance(outcome, OSError):
             self.clear_line()
-            print_error(error)
+            print_error(outcome)
+            outcome = "failed"
+        self.counts[outcome] += 1
         now = time.monotonic()
         if now - self._shown >= (0.1 if self._is_live else 10):
             self._shown = now
-            line = f"{self}, {self.written / (now - self._started):,.0f} a second"
+            line = f"{self}, {sum(self.counts.values()) / (now - self._started):,.0f} a second"
             self.clear_line()
             print(line, end="" if self._is_live else "\n", file=sys.stderr, flush=True)
             self._width = len(line) if self._is_live else 0

@@ -22,6 +22,10 @@ MAX_PIXELS = 250_000_000
 _LARGE_JPEG_PIXELS = 1_000_000  # smaller files are quick anyway, so they keep their exact pixels
 _WHOLE_FILE_BYTES = 64 * 2**20  # longer files are decoded as they are read
 
+# JFIF, our mark, comments, frame headers and tables: segments that hold no orientation or colour profile.
+_BARE_JPEG_MARKERS = frozenset(bytes([0xFF, kind]) for kind in b"\xe0\xe9\xfe\xc0\xc2\xc4\xdb\xdd")
+_JPEG_SCAN = b"\xff\xda"
+
 # Pillow's name for each format we read, and its plugin. Commonest first: plugins load on demand.
 _PLUGINS = {
     "JPEG": "JpegImagePlugin",
@@ -118,15 +122,20 @@ def _from_array(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> Decoded:
     try:
-        mark, image = (
-            (None, source) if isinstance(source, Image.Image) else (read_mark(source), _open(source))
-        )
+        if isinstance(source, Image.Image):
+            _check_pixel_count(source)
+            return Decoded(_upright_pixels(source))
+        mark = read_mark(source)
+        content = source.getvalue() if isinstance(source, io.BytesIO) else None
+        if content and _is_small_bare_jpeg(content) and (pixels := _jpeg_pixels(content)) is not None:
+            return Decoded(pixels, False, mark)
+        image = _open(source)
         _check_pixel_count(image)
         pixels, is_reduced = None, False
         if image.format in ("JPEG", "MPO"):
             is_reduced = least is not None and _reduce_scale(image, least)
-            if isinstance(source, io.BytesIO):
-                pixels = _plain_jpeg_pixels(source.getvalue(), image, is_reduced)
+            if content and is_plain_srgb(image) and _orientation(image) == 1:
+                pixels = _jpeg_pixels(content, *(image.size if is_reduced else ()))
         return Decoded(_upright_pixels(image) if pixels is None else pixels, is_reduced, mark)
     except ImageError as error:
         raise ImageError(f"Cannot read {name}: {error}") from None
@@ -146,14 +155,25 @@ def _upright_pixels(image: Image.Image) -> NDArray[np.uint8]:
     return np.array(rgb if turn is None else rgb.transpose(turn))
 
 
-def _plain_jpeg_pixels(content: bytes, jpeg: Image.Image, is_reduced: bool) -> NDArray[np.uint8] | None:
-    """Decode straight into an array a JPEG that needs no turning or converting; None for any other.
+def _is_small_bare_jpeg(content: bytes) -> bool:
+    """Whether there is nothing to turn, convert or reduce, without Pillow's slower reading of the header."""
+    at = 2
+    while (marker := content[at : at + 2]) in _BARE_JPEG_MARKERS:
+        at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+    if marker != _JPEG_SCAN or not content.startswith(b"\xff\xd8"):
+        return False
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+    except (ValueError, KeyError):  # KeyError: a sampling that simplejpeg has no name for
+        return False
+    return height * width <= _LARGE_JPEG_PIXELS and colours in ("YCbCr", "Gray")
+
+
+def _jpeg_pixels(content: bytes, width: int = 0, height: int = 0) -> NDArray[np.uint8] | None:
+    """Decode straight into an array, whole or at the reduced size given.
 
     The pixels are Pillow's, since both use libjpeg-turbo, without its three copies of them.
     """
-    if not is_plain_srgb(jpeg) or _orientation(jpeg) != 1:
-        return None
-    width, height = jpeg.size if is_reduced else (0, 0)
     try:
         return simplejpeg.decode_jpeg(content, min_height=height, min_width=width)
     except ValueError:  # any oddity at all: Pillow tells the harmless from the damaged

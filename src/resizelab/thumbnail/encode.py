@@ -32,6 +32,7 @@ def encode(pixels: NDArray[np.uint8], image_format: str, quality: int = DEFAULT_
         return _encode_png(pixels)
     if image_format == "jpeg":
         sampling = "444" if quality >= _FULL_COLOUR_QUALITY else "420"
+        # Unlike Pillow it releases the GIL. Below quality 96 it takes the fast DCT whatever it is told.
         return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", sampling, fastdct=False)
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "webp", quality=quality)

@@ -20,7 +20,7 @@ def is_hidden(name: str) -> bool:
 
 def is_image_name(name: str) -> bool:
     """Whether a file of this name, met in a folder, is taken for an image."""
-    return not is_hidden(name) and Path(name).suffix.lower() in IMAGE_SUFFIXES
+    return not is_hidden(name) and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def find_images(folder: str | os.PathLike[str]) -> Iterator[Path]:
@@ -56,7 +56,8 @@ def walk_images(
                 raise
             on_error(error)
             return
-        yield parent, sorted(names)
+        names.sort()
+        yield parent, names
         closed |= {os.path.realpath(parent)}
         for child in sorted(children):
             if not is_hidden(child) and os.path.realpath(parent / child) not in closed:

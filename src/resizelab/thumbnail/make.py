@@ -4,15 +4,25 @@ import dataclasses
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.documents import RESIZER_NAME
+from .._core.documents import CONFIG_NAME, RESIZER_NAME, damaged, read_config
 from .._core.resizer_file import read_resizer
-from .._core.spec import BASES, PRESETS, MullerSpec, SizeLike, as_size, check_params, preset
+from .._core.spec import (
+    FIXED_RESIZERS,
+    PRESETS,
+    MullerSpec,
+    SizeLike,
+    as_size,
+    check_params,
+    fixed_resizer,
+    preset,
+)
 from .decode import ImageSource, load_image
+from .encode import check_quality
 from .mark import digest
 
 if TYPE_CHECKING:
@@ -85,6 +95,20 @@ def resolve_resizer(resizer: ResizerSource, size: SizeLike | None = None) -> Res
     return Resizer(spec, params)
 
 
+def trained_jpeg_quality(run: str | os.PathLike[str]) -> int | None:
+    """The JPEG quality that a run was trained for. None for any other run or kind of resizer."""
+    quality = _resized_settings(Path(run)).get("jpeg_quality")
+    try:
+        return None if quality is None else check_quality(quality)
+    except ValueError as error:
+        raise damaged(Path(run, CONFIG_NAME), str(error)) from None
+
+
+def _resized_settings(run: Path) -> dict[str, Any]:
+    settings = read_config(run).get("resized") if (run / CONFIG_NAME).is_file() else None
+    return settings if isinstance(settings, dict) else {}
+
+
 def _read_stored(
     name: "str | os.PathLike[str]", size: SizeLike | None
 ) -> tuple[MullerSpec, NDArray[np.float32]]:
@@ -94,14 +118,19 @@ def _read_stored(
         return read_resizer(file)
     if str(name) in PRESETS:
         return preset(str(name))
-    if str(name) in BASES:
+    if str(name) in FIXED_RESIZERS:
         if size is None:
             raise ValueError(f"The fixed resizer {name} has no size of its own. Pass a size (--size).")
-        return MullerSpec(size, layers=0, base=str(name)), check_params(None, 0)
+        return fixed_resizer(str(name), size)
+    if _resized_settings(path).get("cnn") is not None:
+        raise ValueError(
+            f"The run {path} has a CNN resizer, which needs torch or ONNX Runtime. "
+            "Export it with resizelab export, or train with --resizer muller."
+        )
     cause = f"has no {RESIZER_NAME}" if path.is_dir() else "does not exist"
     raise FileNotFoundError(
         f"The resizer {path} {cause}. Pass a resizer file, the folder of a run that has one, "
-        f"or one of {', '.join([*PRESETS, *BASES])}."
+        f"or one of {', '.join([*PRESETS, *FIXED_RESIZERS])}."
     )
 
 

@@ -2,10 +2,12 @@
 
 import os
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from .folders import walk_images
 
@@ -91,26 +93,38 @@ def _listings(
         if folder in waiting:
             for parent, names in walk_images(folder, skip=out, on_error=on_error):
                 waiting.discard(parent)
-                yield parent, sorted(named.pop(parent, set()).union(names))
+                also = named.pop(parent, None)
+                yield parent, sorted(also.union(names)) if also else names
     for parent, file_names in named.items():
         yield parent, sorted(file_names)
 
 
 def _target_names(names: list[str], suffix: str) -> Iterator[str]:
     """`a.jpg` gives `a.png`; beside `a.png` they give `a.jpg.png` and `a.png.png`."""
-    stems = [Path(name).stem for name in names]
-    uses = Counter(map(_file_system_key, stems))
-    taken = {key for key, count in uses.items() if count == 1}
-    for name, stem in zip(names, stems, strict=True):
-        if uses[_file_system_key(stem)] > 1:
+    # Hashes in an array, because a set of the names would take 20 times the memory in a huge folder.
+    keys = np.fromiter((_file_system_key(_stem(name)) for name in names), np.int64, len(names))
+    keys.sort()
+    shared = set(keys[1:][keys[1:] == keys[:-1]].tolist())
+    given: set[int] = set()
+
+    def is_taken(key: int) -> bool:
+        return key in given or (key not in shared and keys[keys.searchsorted(key) % len(keys)] == key)
+
+    for name in names:
+        stem = _stem(name)
+        if shared and _file_system_key(stem) in shared:
             stem, number = name, 1
-            while _file_system_key(stem) in taken:
+            while is_taken(_file_system_key(stem)):
                 number += 1
                 stem = f"{name}.{number}"
-            taken.add(_file_system_key(stem))
+            given.add(_file_system_key(stem))
         yield stem + suffix
 
 
-def _file_system_key(name: str) -> str:
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0]  # noqa: PTH122  # a Path would intern every name
+
+
+def _file_system_key(name: str) -> int:
     """Names with one key are one file on macOS or Windows."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return hash(unicodedata.normalize("NFC", name).casefold())

@@ -1,0 +1,110 @@
+"""One source file to one thumbnail file: whether it needs making, and what it may replace."""
+
+import io
+import os
+import stat
+from typing import Literal, NamedTuple, TypeAlias
+
+from .decode import ImageError, decode_image
+from .encode import DEFAULT_QUALITY, encode, with_mark
+from .make import Resizer
+from .mark import Mark, digest, read_mark
+from .plan import Job, overwrites_source
+from .publish import publish
+
+Outcome: TypeAlias = Literal["written", "up to date"] | OSError
+
+
+class _Existing(NamedTuple):
+    """The file that is at a target already."""
+
+    length: int
+    mark: Mark | None
+
+
+class Converter(NamedTuple):
+    """The settings of `resizelab thumbnail`."""
+
+    resizer: Resizer
+    image_format: str = "png"
+    quality: int = DEFAULT_QUALITY
+    keep_aspect: bool = False
+    overwrite: bool = False
+    all_are_originals: bool = False
+
+    def attempt(self, job: Job) -> Outcome:
+        """Do one job. An error that concerns this job alone is returned, not raised."""
+        try:
+            return self._convert(job)
+        except OSError as error:
+            return error
+        except MemoryError:
+            return OSError(f"There is not enough memory for {job.source}. Shrink it first.")
+
+    def _convert(self, job: Job) -> Outcome:
+        # Before reading: a source that changes meanwhile then looks changed to the next run.
+        source = job.source.stat()
+        if not stat.S_ISREG(source.st_mode):
+            raise ImageError(f"Cannot read {job.source}: it is not a regular file. Save it as one.")
+        existing = _inspect(job, source)
+        if existing and existing.mark == self._mark(job, source, existing.length):
+            return "up to date"
+
+        pixels, _, source_mark = decode_image(job.source, self.resizer.spec.work_size)
+        if source_mark and not self.all_are_originals:
+            raise ImageError(
+                f"{job.source} is a thumbnail already. "
+                "Pass its original, or pass --input originals to resize it a second time."
+            )
+        pixels = self.resizer.resize(pixels, keep_aspect=self.keep_aspect)
+        bare = encode(pixels, self.image_format, self.quality)
+        mark = self._mark(job, source, len(with_mark(bare, self.image_format, Mark())))
+        if existing and not self.overwrite:
+            self._check_replaceable(job, existing, bare, mark)
+        try:
+            content = with_mark(bare, self.image_format, mark)
+            publish(job.target, content, replace=self.overwrite or existing is not None)
+        except OSError as error:
+            raise _unwritable(job, error) from error
+        return "written"
+
+    def _mark(self, job: Job, source: os.stat_result, length: int) -> Mark:
+        """The thumbnail's own `length` counts too, so that one cut short by a power failure is redone."""
+        # Tools that keep a file's modification time as they change it cannot keep ctime.
+        version = source.st_size, source.st_mtime_ns, source.st_ctime_ns
+        stamp = digest(4, *version, self.image_format, self.quality, self.keep_aspect, length)
+        return Mark(self.resizer.digest, digest(2, str(job.source)), stamp)
+
+    def _check_replaceable(self, job: Job, existing: _Existing, bare: bytes, mark: Mark) -> None:
+        """An earlier thumbnail of this source may go, and so may a file whose loss loses nothing."""
+        if existing.length == 0 or (existing.mark and existing.mark.origin == mark.origin):
+            return
+        same = with_mark(bare, self.image_format, existing.mark) if existing.mark else bare
+        if existing.length != len(same) or job.target.read_bytes() != same:
+            what = "is the thumbnail of another file" if existing.mark else "is not marked as a thumbnail"
+            raise FileExistsError(
+                f"{job.target} exists and {what}, so {job.source} was left out. "
+                "Choose another --out, or pass --overwrite."
+            )
+
+
+def _inspect(job: Job, source: os.stat_result) -> _Existing | None:
+    try:
+        target = job.target.stat()
+        if not stat.S_ISREG(target.st_mode):
+            raise OSError("it is not a regular file")
+        with io.FileIO(job.target) as file:
+            existing = _Existing(target.st_size, read_mark(file))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _unwritable(job, error) from error
+    if os.path.samestat(source, target):
+        raise overwrites_source(job)
+    return existing
+
+
+def _unwritable(job: Job, error: OSError) -> OSError:
+    return OSError(
+        f"Cannot write the thumbnail of {job.source} to {job.target}: {error.strerror or error}. Check --out."
+    )
