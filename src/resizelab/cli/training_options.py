@@ -56,6 +56,9 @@ def _gather(
     recipe: Annotated[str, typer.Option(help=_RECIPES)] = "default",
     epochs: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    accumulate: Annotated[
+        int | None, typer.Option(help="Cut each batch into this many passes, to save memory.")
+    ] = None,
     lr: Annotated[float | None, typer.Option(help="In place of the recipe's.")] = None,
     assignments: Annotated[
         list[str] | None, _settings("--set", "Any other recipe value, such as flip=false.")
@@ -66,6 +69,12 @@ def _gather(
     ] = None,
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Stop in time; the same command continues.")
+    ] = None,
+    checkpoint_every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The most work that a crash loses. Default: 300.")
+    ] = None,
+    log_with: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Accelerate's trackers, such as tensorboard.")
     ] = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `rl.fit` that differ from its defaults."""

@@ -1,23 +1,26 @@
 """The file beside an unfinished run from which the same command continues it."""
 
 import json
+import os
 import pickle
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._core.files import atomic_file
+from .recipes import Recipe
 
 _FORMAT = "resizelab.checkpoint"
-_VERSION = 1
+_VERSION = 2  # 1 held only whole epochs: its state has no "partway"
 
 
 class Checkpoint:
-    """It lies beside the run's folder, so that the folder appears only when it is complete."""
+    """`identity` is all that decides the run. `drafts` is a folder on the same file system as `path`."""
 
-    def __init__(self, run: Path, identity: dict[str, Any]) -> None:
-        self.path = run.with_name(f"{run.name}.checkpoint")
+    def __init__(self, path: Path, drafts: Path, identity: dict[str, Any]) -> None:
+        self.path = path
+        self._draft = drafts / "checkpoint"
         self._identity = json.loads(json.dumps(identity))
 
     def read(self, overwrite: bool) -> dict[str, Any] | None:
@@ -32,9 +35,10 @@ class Checkpoint:
             raise ValueError(f"{self.path} is damaged, or is not a checkpoint. Move it away to start afresh.")
         if stored["format_version"] > _VERSION:
             raise ValueError(f"{self.path} was written by a later release. Upgrade resizelab.")
+        identity = asdict(Recipe()) | stored["identity"]  # a value newer than the file had its default
         changes = [
             f"{name} was {value!r} and is now {self._identity.get(name)!r}"
-            for name, value in stored["identity"].items()
+            for name, value in identity.items()
             if self._identity.get(name) != value
         ]
         if not changes:
@@ -48,8 +52,11 @@ class Checkpoint:
 
     def write(self, state: dict[str, Any]) -> None:
         stored = {"format": _FORMAT, "format_version": _VERSION, "identity": self._identity, "state": state}
-        with atomic_file(self.path) as draft, draft.open("wb") as file:
+        with self._draft.open("wb") as file:
             torch.save(stored, file)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name on half the bytes
+        self._draft.replace(self.path)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -1,44 +1,42 @@
 """`fit`: check everything, read the data, run the loop and write the run."""
 
-import json
 import math
 import os
 import re
-import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
-from accelerate.utils import gather_object
-
 from .._core.choices import check_choice
-from .._core.documents import CONFIG_NAME
 from .._core.spec import Size, SizeLike, as_size
-from ..io import check_model_destination, load, save
 from ..nn import Resized
 from ..shape import budget_text
 from .checkpoint import Checkpoint
-from .data.feed import Feed, own_share
-from .data.images import default_work_size, typical_size
-from .data.samples import Dataset, fingerprint
+from .data.feed import Feed
+from .data.images import default_work_size
 from .loop import Loop
-from .optimizer import default_lr
-from .recipes import Recipe, check_number, resolve_recipe
+from .pace import CHECKPOINT_EVERY, Pace
+from .preparation import TrainingData, build_seeded, read_data, read_start
+from .processes import (
+    check_same_everywhere,
+    failing_together,
+    launcher_overrides,
+    on_first_process,
+    start_accelerator,
+)
+from .recipes import check_number, resolve_recipe
 from .reporter import Reporter
+from .run_folder import METRICS_NAME as METRICS_NAME
+from .run_folder import RunFolder
 from .scoring import measure_cost
-from .settings import ModelSettings, build_model, place
+from .settings import ModelSettings, place
 from .shapes import describe_shapes, with_shapes
-from .start import check_start, read_run, split_seed
-from .tasks import TASKS, Task
-from .trainer import Trainer
-
-METRICS_NAME = "metrics.json"
-HISTORY_NAME = "history.json"
+from .start import check_start, split_seed
+from .tasks import TASKS
+from .tracking import tracker_names, tracking
 
 
 @dataclass(frozen=True)
@@ -73,6 +71,8 @@ def fit(
     mixed_precision: str | None = None,
     eval_every: int | None = None,
     time_limit: float | None = None,
+    checkpoint_every: float = CHECKPOINT_EVERY,
+    log_with: str | Sequence[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **overrides: Any,
@@ -80,16 +80,17 @@ def fit(
     """Train the network called `model` with its resizer on `data`, and write the run to `out`.
 
     `overrides` replace values of the named recipe, such as `epochs=5` or `lr=1e-3`. Calling it again
-    continues an unfinished run. docs/training.md explains every argument.
+    continues an unfinished run. docs/training.md and docs/scale.md explain every argument.
     """
     limit = math.inf if time_limit is None else check_number("time_limit", time_limit, float, 0)
     deadline = time.monotonic() + limit
-    size = as_size(size)
+    checkpoint_every = check_number("checkpoint_every", checkpoint_every, float, 0)
+    trackers = tracker_names(log_with)
     seed = check_number("seed", seed, int, 0, 2**32 - 1)
     check_choice("task", task, tuple(TASKS))
     settings = ModelSettings(
         model=model,
-        size=size,
+        size=as_size(size),
         work_size=None if work_size is None else as_size(work_size, "work_size"),
         pretrained=pretrained,
         resizer=resizer,
@@ -101,161 +102,130 @@ def fit(
         budget=None if budget is None else budget_text(budget),
         shape_options=shape_options or {},
     )
-    values = resolve_recipe(recipe, overrides, TASKS[task].default_recipe)
+    values = resolve_recipe(recipe, launcher_overrides() | overrides, TASKS[task].default_recipe)
     if eval_every is None:
         eval_every = math.ceil(values.epochs / 2)
     eval_every = check_number("eval_every", eval_every, int, 0)
-    data = Path(data)
-    folder = _default_folder(data, model, size) if out is None else Path(out)
-    check_model_destination(folder, overwrite)
-    if not overwrite and (folder / CONFIG_NAME).exists():  # `save` alone would replace it
-        raise FileExistsError(f"{folder} holds a saved model. Choose another --out, or pass --overwrite.")
-    if data.resolve().is_relative_to(folder.resolve()):
-        raise ValueError(
-            f"The data, {data}, lies inside {folder}, which the run replaces. Choose another --out."
-        )
-    accelerator = _start_accelerator(mixed_precision, values)
+    accelerator = start_accelerator(mixed_precision)
+    pass_size = values.pass_size(accelerator.num_processes)
     reporter = Reporter(progress, silent=not accelerator.is_main_process)
+    folder = RunFolder(_default_folder(Path(data), settings) if out is None else Path(out), overwrite)
+    on_first_process(lambda: folder.check_before_reading(Path(data)))
 
-    dataset = TASKS[task].read(data)
-    source = {"path": str(data.resolve()), "fingerprint": fingerprint(dataset.train + dataset.held_out)}
-    objective = TASKS[task](dataset.classes)
-    first, start_checksum, cut_by = None, None, seed
-    if start is not None:
-        earlier = read_run(Path(start))
-        check_start(Path(start), earlier, task, model, dataset.classes)
+    earlier = None if start is None else on_first_process(lambda: read_start(Path(start)))
+    with failing_together():
         # Any other split would hold out images that the start has trained on.
-        first, start_checksum, cut_by = load(start), earlier["weights_crc32"], split_seed(earlier)
-    assert first is None or isinstance(first, Resized)
-    was_split = _complete(dataset, objective, data, cut_by, reporter)
-    objective.check_held_out(dataset.held_out)  # now, rather than after training
-    typical_size(dataset.held_out, "held-out")
-    usual = default_work_size(size, typical_size(dataset.train, "training"))
-    work_size = settings.work_size or usual
-    settings = replace(settings, work_size=work_size)
-
-    torch.manual_seed(seed)
-    network = place(build_model(settings, values, objective, first), accelerator.device)
-    if values.lr is None:
-        values = replace(values, lr=default_lr(network.backbone, bool(settings.pretrained), values.optimizer))
+        found = read_data(Path(data), task, seed if earlier is None else split_seed(earlier.config), reporter)
+        if start is not None and earlier is not None:
+            check_start(Path(start), earlier.config, task, model, found.dataset.classes)
+        work_size = settings.work_size or default_work_size(settings.size, found.image_size)
+        settings = replace(settings, work_size=work_size)
+        network, values = build_seeded(settings, values, found.task, earlier, seed)
     chosen = {
         "task": task,
         **asdict(settings),
-        "start": start_checksum,
+        "start": None if earlier is None else earlier.config["weights_crc32"],
         "recipe": recipe,
         **asdict(values),
         "seed": seed,
         "mixed_precision": accelerator.mixed_precision,
         "processes": accelerator.num_processes,
     }
-    checkpoint = Checkpoint(folder.resolve(), {**chosen, "data": source["fingerprint"]})
-    state = checkpoint.read(overwrite)
-    _check_writable(checkpoint.path.parent)
-    starting_shapes = None
-    if shape is not None:
-        network = place(
-            with_shapes(network, settings, values, state and state["shape_settings"]), accelerator.device
+    feed = Feed(work_size, aliased, values, pass_size, seed, folder.parent, accelerator, reporter)
+    job = _Job(folder, found, settings, feed, chosen, eval_every, trackers)
+    return job.run(place(network, accelerator.device), deadline, checkpoint_every)
+
+
+@dataclass
+class _Job:
+    """The part of `fit` that writes. Only the first process touches the run and its checkpoint."""
+
+    folder: RunFolder
+    data: TrainingData
+    settings: ModelSettings
+    feed: Feed
+    chosen: dict[str, Any]  # "settings" in the run's config
+    eval_every: int
+    trackers: list[str]
+
+    def __post_init__(self) -> None:
+        identity = {**self.chosen, "data": self.data.record["fingerprint"]}
+        check_same_everywhere({**identity, "eval_every": self.eval_every})
+        self._checkpoint = Checkpoint(self.folder.checkpoint, self.folder.drafts, identity)
+
+    def run(self, model: Resized, deadline: float, checkpoint_every: float) -> FitResult:
+        with failing_together():
+            self.folder.make_parent()  # on every machine, for its cache of images
+        with ExitStack() as stack:
+            on_first_process(lambda: stack.enter_context(self.folder.claimed()))
+            state = on_first_process(lambda: self._checkpoint.read(self.folder.overwrite))
+            history = state["history"] if state else []
+            if (metrics := on_first_process(lambda: self._already_saved(history))) is not None:
+                return FitResult(self.folder.path, metrics, history)
+            loop = self._start_loop(model, state)
+            del state
+            accelerator = self.feed.accelerator
+            with tracking(accelerator, self.trackers, self.folder.logs, self.chosen, loop.trainer.done):
+                is_done = loop.run(Pace(deadline, checkpoint_every), lambda: self._write_checkpoint(loop))
+            if not is_done:
+                self.feed.reporter.note(
+                    f"Stopped for time after {loop.position}. Run the same command to continue."
+                )
+                return FitResult(self.folder.path, None, loop.history)
+            trained = loop.trainer.current_model()
+            return FitResult(
+                self.folder.path, on_first_process(lambda: self._save(trained, loop)), loop.history
+            )
+
+    def _already_saved(self, history: list[dict[str, Any]]) -> dict[str, Any] | None:
+        """The metrics, if a call died between saving the run and removing its checkpoint."""
+        metrics = self.folder.saved_metrics(history) if len(history) == self.feed.recipe.epochs else None
+        if metrics is None:
+            self.folder.check()  # now under the lock
+        else:
+            self._checkpoint.remove()
+        return metrics
+
+    def _start_loop(self, model: Resized, state: dict[str, Any] | None) -> Loop:
+        feed, dataset, device = self.feed, self.data.dataset, self.feed.accelerator.device
+        if self.settings.shape is not None:
+            stored = state["shape_settings"] if state else None
+            model = place(with_shapes(model, self.settings, feed.recipe, stored), device)
+        classes = f"{len(dataset.classes)} classes, " if len(dataset.classes) > 1 else ""
+        feed.reporter.status(
+            f"{len(dataset.train):,} training and {len(dataset.held_out):,} held-out images, "
+            f"{classes}{_show(feed.work_size)} to {_show(self.settings.size)}, {device}"
         )
-        starting_shapes = describe_shapes(network)
+        loop = Loop(model, self.data.task, dataset.train, dataset.held_out, feed, self.eval_every)
+        if state is not None:
+            loop.load_state_dict(state)
+            feed.reporter.note(f"Continuing from {self._checkpoint.path}, after {loop.position}.")
+        return loop
 
-    reporter.status(
-        f"{len(dataset.train):,} training and {len(dataset.held_out):,} held-out images, "
-        f"{len(dataset.classes)} classes, {_show(work_size)} to {_show(size)}, {accelerator.device}"
-    )
-    share = values.batch_size // accelerator.num_processes
-    feed = Feed(work_size, aliased, values, share, seed, checkpoint.path.parent, accelerator, reporter)
-    batches = objective.batches(dataset.train, feed)
-    trainer = Trainer(network, objective, values, values.epochs * batches.steps, accelerator)
-    held_out = own_share(dataset.held_out, accelerator)
-    loop = Loop(
-        trainer,
-        objective,
-        batches,
-        held_out,
-        values.epochs,
-        eval_every,
-        seed,
-        checkpoint,
-        accelerator,
-        reporter,
-        starting_shapes,
-        aliased,
-    )
-    if state is not None:
-        loop.resume(state)
-        del state
-    if not loop.run(deadline):
-        reporter.note(f"Stopped for time after epoch {len(loop.history)}. Run the same command to continue.")
-        accelerator.wait_for_everyone()
-        return FitResult(folder, None, loop.history)
+    def _write_checkpoint(self, loop: Loop) -> None:
+        state = loop.state_dict()
+        on_first_process(lambda: self._checkpoint.write(state))
 
-    trained = trainer.current_model()
-    cost = gather_object([measure_cost(trained, work_size)])[0]
-    metrics = {**loop.result, **cost, "unreadable": batches.unreadable + loop.result["unreadable"]}
-    if shape is not None:
-        metrics |= {**describe_shapes(trained), "starting_shapes": loop.starting_shapes}
-    if accelerator.is_main_process:
+    def _save(self, trained: Resized, loop: Loop) -> dict[str, Any]:
+        metrics = {**loop.result, **measure_cost(trained, self.feed.work_size)}
+        metrics["unreadable"] = loop.batches.unreadable + loop.result["unreadable"]
+        if loop.starting_shapes is not None:
+            metrics |= {**describe_shapes(trained), "starting_shapes": loop.starting_shapes}
         config = {
-            "settings": chosen,
-            "seed": seed,
-            "classes": dataset.classes,
-            "data": {**source, "split_by_seed": was_split, "split_seed": cut_by},
+            "settings": self.chosen,
+            "seed": self.feed.seed,
+            "classes": self.data.dataset.classes,
+            "data": self.data.record,
         }
-        files = {METRICS_NAME: _json(metrics), HISTORY_NAME: _json(loop.history)}
-        save(trained, folder, overwrite=overwrite, config=config, files=files)
-        checkpoint.remove()
-    accelerator.wait_for_everyone()
-    return FitResult(folder, metrics, loop.history)
+        self.folder.save(trained, config, metrics, loop.history)
+        self._checkpoint.remove()
+        return metrics
 
 
-def _default_folder(data: Path, model: str, size: Size) -> Path:
-    return Path("runs", re.sub(r"[^\w.-]", "_", f"{data.resolve().stem}-{model}-{_show(size)}"))
+def _default_folder(data: Path, settings: ModelSettings) -> Path:
+    name = f"{data.resolve().stem}-{settings.model}-{_show(settings.size)}"
+    return Path("runs", re.sub(r"[^\w.-]", "_", name))
 
 
 def _show(size: Size) -> str:
     return str(size[0]) if size[0] == size[1] else f"{size[0]}x{size[1]}"
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2) + "\n"
-
-
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise OSError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from error
-
-
-def _start_accelerator(mixed_precision: str | None, recipe: Recipe) -> Accelerator:
-    """`mixed_precision=None` takes what `accelerate launch` was given."""
-    if mixed_precision is not None:
-        check_choice("mixed_precision", mixed_precision, ("no", "bf16", "fp16"))
-    AcceleratorState._reset_state()  # or the process keeps its first run's precision
-    accelerator = Accelerator(mixed_precision=mixed_precision)
-    if accelerator.mixed_precision == "fp16" and accelerator.device.type == "cpu":
-        raise ValueError("fp16 needs a GPU, and none was found. Use bf16, or no mixed precision.")
-    processes = accelerator.num_processes
-    if recipe.batch_size % processes or recipe.batch_size < 2 * processes:
-        raise ValueError(
-            f"batch_size {recipe.batch_size} cannot be shared by {processes} processes. "
-            f"Use a multiple of {processes}, and at least {2 * processes}."
-        )
-    return accelerator
-
-
-def _complete(dataset: Dataset, task: Task, data: Path, seed: int, reporter: Reporter) -> bool:
-    """Check that the data can train a model, and say whether a held-out split had to be cut from it."""
-    for note in dataset.notes:
-        reporter.note(note)
-    if not dataset.train:
-        raise ValueError(f"{data} has a held-out split but no training images. Add a split named train.")
-    task.check_training(dataset, data)
-    if dataset.held_out:
-        return False
-    dataset.train, dataset.held_out = task.split(dataset.train, seed)
-    reporter.note(
-        f"{data} has no held-out split: holding out {len(dataset.held_out):,} images, by seed {seed}."
-    )
-    return True

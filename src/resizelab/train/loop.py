@@ -1,106 +1,231 @@
-"""The one loop over epochs, for every task and any number of processes."""
+"""The one loop over epochs, for every task and any number of processes. It touches no run."""
 
 import math
+import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from ..nn import Muller
-from ..shape import shape_settings
-from .checkpoint import Checkpoint
-from .data.feed import BatchSource
+from ..nn import Muller, Resized
+from ..shape import shape_parameters, shape_settings
+from .data.feed import Feed, own_share
 from .data.samples import Sample
+from .optimizer import default_lr
+from .pace import Decision, Pace
+from .processes import start_accelerator
+from .recipes import Recipe
 from .reporter import Reporter
 from .scoring import score
+from .settings import place
 from .shapes import describe_shapes
 from .tasks import Task
+from .tracking import epoch_scalars
 from .trainer import DivergedError, Trainer
 from .wire import Wire
 
+_LOG_EVERY = 50  # steps; reading the loss waits for the device
 
-@dataclass
+
+def train_model(
+    model: Resized,
+    task: Task,
+    train: Sequence[Sample],
+    held_out: Sequence[Sample],
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    aliased: bool = False,
+    mixed_precision: str | None = None,
+    eval_every: int = 0,
+    cache_folder: Path | None = None,
+    progress: bool = True,
+) -> tuple[Resized, list[dict[str, Any]]]:
+    """Train `model` as `fit` would, with no run or checkpoint. Return the model to use, and the history.
+
+    It learns in place, and a rate of None is that of a pretrained network. `held_out` may be empty.
+    """
+    accelerator = start_accelerator(mixed_precision)
+    if recipe.lr is None:
+        recipe = replace(recipe, lr=default_lr(model.backbone, True, recipe.optimizer))
+    feed = Feed(
+        work_size=model.resizer.spec.work_size or model.resizer.spec.size,
+        aliased=aliased,
+        recipe=recipe,
+        batch_size=recipe.pass_size(accelerator.num_processes),
+        seed=seed,
+        cache_folder=cache_folder or Path(tempfile.gettempdir()),
+        accelerator=accelerator,
+        reporter=Reporter(progress, silent=not accelerator.is_main_process),
+    )
+    # A wrapper of its own, since mixed precision patches the one that it is given.
+    loop = Loop(place(model.with_parts(), accelerator.device), task, train, held_out, feed, eval_every)
+    loop.run(Pace(math.inf, math.inf), write=lambda: None)
+    return loop.trainer.current_model(), loop.history
+
+
 class Loop:
-    trainer: Trainer
-    task: Task
-    batches: BatchSource
-    held_out: Sequence[Sample]  # this process's share
-    epochs: int
-    eval_every: int
-    seed: int
-    checkpoint: Checkpoint
-    accelerator: Accelerator
-    reporter: Reporter
-    starting_shapes: dict[str, Any] | None
-    aliased: bool
-    history: list[dict[str, Any]] = field(default_factory=list)
-    result: dict[str, Any] = field(default_factory=dict)  # of the latest evaluation
+    """`train` and `held_out` are the whole splits, on every process."""
 
-    def resume(self, state: dict[str, Any]) -> None:
-        self.trainer.load_state_dict(state["trainer"])
-        self.history, self.result = state["history"], state["result"]
-        self.starting_shapes = state["starting_shapes"]
-        self.reporter.note(f"Continuing from {self.checkpoint.path}, after epoch {len(self.history)}.")
+    def __init__(
+        self,
+        model: Resized,
+        task: Task,
+        train: Sequence[Sample],
+        held_out: Sequence[Sample],
+        feed: Feed,
+        eval_every: int,
+    ) -> None:
+        self._task = task
+        self._held_out = held_out
+        self._feed = feed
+        self._accelerator = feed.accelerator
+        self._epochs = feed.recipe.epochs
+        self._eval_every = eval_every
+        self.starting_shapes = describe_shapes(model) if shape_parameters(model) else None
+        self.batches = task.batches(train, feed)
+        self._parts = min(feed.recipe.accumulate, self.batches.steps)  # the data may not fill one batch
+        self._steps = self.batches.steps // self._parts  # of the optimizer, an epoch
+        self.trainer = Trainer(model, task, feed.recipe, self._epochs * self._steps, self._accelerator)
+        self.history: list[dict[str, Any]] = []
+        self.result: dict[str, Any] = {}  # of the latest evaluation
+        self._evaluation_seconds = 0.0
+        # Of the epoch under way:
+        self._step = 0
+        self._loss_sum = torch.zeros((), device=self._accelerator.device)
+        self._seconds = 0.0
+        self._ticked = time.monotonic()
 
-    def run(self, deadline: float) -> bool:
-        """Train, and say if all epochs are done. It stops when another would pass `deadline`."""
-        longest = 0.0
-        while len(self.history) < self.epochs:
-            start = time.monotonic()
-            if longest and any(gather_object([start + longest > deadline])):
+    @property
+    def position(self) -> str:
+        if self._step:
+            return f"step {self._step:,} of {self._steps:,} in epoch {len(self.history) + 1}"
+        return f"epoch {len(self.history)}"
+
+    def run(self, pace: Pace, write: Callable[[], None]) -> bool:
+        """Train, and say if all epochs are done. `write` is called where a checkpoint is due."""
+        self._ticked = time.monotonic()
+        for decision in self._work(pace):
+            if decision.write:
+                write()
+                pace.wrote()
+            if decision.stop:
                 return False
-            self._run_epoch(len(self.history) + 1)
-            longest = max(longest, time.monotonic() - start)
         return True
 
-    def _run_epoch(self, epoch: int) -> None:
-        start = time.monotonic()
-        title = f"Epoch {epoch}/{self.epochs}"
-        loss = self._train(epoch, title)
+    def _work(self, pace: Pace) -> Iterator[Decision]:
+        """Pause at each point from which the state can be continued."""
+        for epoch in range(len(self.history) + 1, self._epochs + 1):
+            for _ in self._take_steps(epoch):
+                decision = pace.after_step()
+                if self._step < self._steps:  # otherwise a better point follows at once
+                    yield decision
+            is_last = epoch == self._epochs
+            is_due = is_last or bool(self._eval_every and epoch % self._eval_every == 0)
+            if evaluates := is_due and bool(self._held_out):
+                yield pace.before_evaluation(self._evaluation_seconds)
+            self._end_epoch(epoch, evaluates)
+            decision = pace.after_epoch()
+            yield Decision(write=True) if is_last else decision  # saving the run may yet fail
+
+    def _take_steps(self, epoch: int) -> Iterator[None]:
+        if self._step == self._steps:
+            return
+        if self._step == 0:
+            entropy = np.random.SeedSequence([self._feed.seed, self._accelerator.process_index, epoch])
+            torch.manual_seed(int(entropy.generate_state(1)[0]))
+        batches = iter(self.batches.epoch(epoch, self._step * self._parts))
+        indices = range(self._step, self._steps)
+        for index in self._feed.reporter.track(indices, f"Epoch {epoch}/{self._epochs}", len(indices)):
+            loss = self.trainer.step_in_parts(islice(batches, self._parts), self._parts, index)
+            self._loss_sum += loss
+            self._step += 1
+            if self._accelerator.trackers and self.trainer.done % _LOG_EVERY == 0:
+                self._accelerator.log(
+                    {"step/loss": float(loss), "step/lr": self.trainer.lr}, self.trainer.done
+                )
+            yield
+        for _ in batches:  # those that fill no step; a source may have work to do at its end
+            pass
+
+    def _end_epoch(self, epoch: int, evaluates: bool) -> None:
+        loss = float(self._accelerator.reduce(self._loss_sum, "mean")) / self._steps
         model = self.trainer.current_model()
         is_finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all()
         if not (math.isfinite(loss) and is_finite):
             raise DivergedError(f"epoch {epoch}")
         params = model.resizer.params.tolist() if isinstance(model.resizer, Muller) else None
         entry: dict[str, Any] = {"epoch": epoch, "loss": loss, "value": None, "resizer": params}
-        line = f"{title}: loss {loss:.3f}"
+        line = f"Epoch {epoch}/{self._epochs}: loss {loss:.3f}"
         if self.starting_shapes is not None:
             entry |= describe_shapes(model)
             line += f", {entry['macs'] / 1e6:,.1f} MMAC, heights {[size[0] for size in entry['sizes']]}"
-        if epoch == self.epochs or (self.eval_every and epoch % self.eval_every == 0):
-            is_first = not self.result
-            wire = Wire(model, self.aliased)
-            self.result = score(wire, self.task, self.held_out, self.reporter, gather=True)
-            if is_first:
-                self.reporter.unreadable(self.result["unreadable"], "held-out")
-            entry["value"] = self.result["value"]
-            line += f", {self.task.metric} {entry['value']:.3g}"
-        entry["seconds"] = round(time.monotonic() - start, 2)
+        if evaluates:
+            entry["value"] = self._evaluate(model)
+            line += f", {self._task.metric} {entry['value']:.3g}"
+        entry["seconds"] = round(self._epoch_seconds(), 2)
         self.history.append(entry)
-        if self.accelerator.is_main_process:
-            self.checkpoint.write(
-                {
-                    "trainer": self.trainer.state_dict(),
-                    "history": self.history,
-                    "result": self.result,
-                    "shape_settings": shape_settings(model),
-                    "starting_shapes": self.starting_shapes,
-                }
-            )
-        self.reporter.status(f"{line}, {entry['seconds']:.1f} s")
+        self._step, self._seconds = 0, 0.0
+        self._loss_sum.zero_()
+        self._accelerator.log(epoch_scalars(entry, self._task.metric), self.trainer.done)
+        self._feed.reporter.status(f"{line}, {entry['seconds']:.1f} s")
 
-    def _train(self, epoch: int, title: str) -> float:
-        # Seeding dropout by epoch means that a checkpoint needs no generator state.
-        entropy = np.random.SeedSequence([self.seed, self.accelerator.process_index, epoch])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
-        total = torch.zeros((), device=self.accelerator.device)
-        for index, batch in enumerate(
-            self.reporter.track(self.batches.epoch(epoch), title, self.batches.steps)
-        ):
-            total += self.trainer.step(batch, index)
-        return float(self.accelerator.reduce(total, "mean")) / self.batches.steps
+    def _evaluate(self, model: Resized) -> float:
+        start, is_first = time.monotonic(), not self.result
+        share, reporter = own_share(self._held_out, self._accelerator), self._feed.reporter
+        self.result = score(Wire(model, self._feed.aliased), self._task, share, reporter, gather=True)
+        if is_first:
+            reporter.unreadable(self.result["unreadable"], "held-out")
+        self._evaluation_seconds = time.monotonic() - start
+        return float(self.result["value"])
+
+    def _epoch_seconds(self) -> float:
+        before, self._ticked = self._ticked, time.monotonic()
+        self._seconds += self._ticked - before
+        return self._seconds
+
+    def state_dict(self) -> dict[str, Any]:
+        """Every process must call it. The first one's result continues them all."""
+        state = {
+            "trainer": self.trainer.state_dict(),
+            "history": self.history,
+            "result": self.result,
+            "shape_settings": shape_settings(self.trainer.model),
+            "starting_shapes": self.starting_shapes,
+        }
+        if self._step:  # an epoch's start seeds the generators, so only its middle needs their state
+            own = {"loss_sum": float(self._loss_sum), "random": _random_state(self._accelerator.device)}
+            processes = gather_object([own])
+            if not all(math.isfinite(process["loss_sum"]) for process in processes):
+                raise DivergedError(self.position)
+            state["partway"] = {"step": self._step, "seconds": self._epoch_seconds(), "processes": processes}
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.trainer.load_state_dict(state["trainer"])
+        self.history, self.result = state["history"], state["result"]
+        self.starting_shapes = state["starting_shapes"]
+        if partway := state.get("partway"):
+            self._step, self._seconds = partway["step"], partway["seconds"]
+            own = partway["processes"][self._accelerator.process_index]
+            self._loss_sum.fill_(own["loss_sum"])
+            _set_random_state(own["random"], self._accelerator.device)
+
+
+def _random_state(device: torch.device) -> dict[str, torch.Tensor]:
+    state = {"cpu": torch.get_rng_state()}
+    if device.type != "cpu":
+        state[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return state
+
+
+def _set_random_state(state: dict[str, torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(state["cpu"])
+    if device.type != "cpu" and device.type in state:  # a run may move from one kind of device to another
+        torch.get_device_module(device).set_rng_state(state[device.type], device)

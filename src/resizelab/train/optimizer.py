@@ -13,8 +13,11 @@ from torch import nn
 
 from ..nn import CNNResizer, Resized
 from .recipes import Recipe
+from .resizer_steps import add_resizer
 
 MOMENTUM = 0.9
+
+_STEP_EPOCHS, _STEP_DECAY = 10, 0.9  # the schedule called "step"
 
 
 def default_lr(backbone: nn.Module, pretrained: bool, optimizer: str) -> float:
@@ -31,33 +34,40 @@ def default_lr(backbone: nn.Module, pretrained: bool, optimizer: str) -> float:
     return round(min(max(0.016 * scale, 3e-4), 4e-3), 4)
 
 
+def find_head(backbone: Any) -> nn.Module | None:
+    head = backbone.get_classifier() if hasattr(backbone, "get_classifier") else None
+    return head if isinstance(head, nn.Module) else None
+
+
 def build_optimizer(model: Resized, shapes: Sequence[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
     """Each group's `peak_lr` is what the schedule scales."""
     assert recipe.lr is not None
-    backbone: Any = model.backbone
-    head = backbone.get_classifier() if hasattr(backbone, "get_classifier") else None
-    in_head = set(head.parameters()) if isinstance(head, nn.Module) else set()
+    head = find_head(model.backbone)
+    in_head = set() if head is None else set(head.parameters())
     in_shapes = set(shapes)
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    trained = model if isinstance(model.resizer, CNNResizer) else backbone
+    trained = model if isinstance(model.resizer, CNNResizer) else model.backbone
     for parameter in trained.parameters():
         if parameter.requires_grad and parameter not in in_shapes:
             lr = recipe.lr * (recipe.head_lr_scale if parameter in in_head else 1)
             # AdamW recipes spare biases and norms; SGD recipes decay everything.
             decays = parameter.ndim > 1 or recipe.optimizer == "sgd"
             groups.setdefault((lr, recipe.weight_decay * decays), []).append(parameter)
-    members = [{"params": ps, "peak_lr": lr, "weight_decay": decay} for (lr, decay), ps in groups.items()]
-    if not isinstance(model.resizer, CNNResizer) and model.resizer.params.requires_grad:
-        members.append({"params": [model.resizer.params], "peak_lr": recipe.resizer_lr, "weight_decay": 0})
-    if shapes:
-        members.append({"params": list(shapes), "peak_lr": recipe.shape_lr, "weight_decay": 0})
+    members = [{"params": ps, "lr": lr, "weight_decay": decay} for (lr, decay), ps in groups.items()]
+    optimizer: torch.optim.Optimizer
     if recipe.optimizer == "adamw":
-        return torch.optim.AdamW(members, fused=True)
-    optimizer = torch.optim.SGD(members, momentum=MOMENTUM, nesterov=True, fused=True)
+        optimizer = torch.optim.AdamW(members, fused=True)
+    else:
+        optimizer = torch.optim.SGD(members, momentum=MOMENTUM, nesterov=True, fused=True)
+    if not isinstance(model.resizer, CNNResizer):
+        add_resizer(optimizer, model.resizer, recipe.resizer_lr)
+    if shapes:
+        optimizer.add_param_group({"params": list(shapes), "lr": recipe.shape_lr, "weight_decay": 0})
     for group in optimizer.param_groups:
-        for parameter in group["params"]:
-            # Fused SGD leaves it uninitialised when fp16 overflow skips the first step.
-            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        group["peak_lr"] = group["lr"]
+        if recipe.optimizer == "sgd":  # fused SGD leaves it unset when fp16 overflow skips the first step
+            for parameter in group["params"]:
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 
 
@@ -66,6 +76,8 @@ def lr_share(recipe: Recipe, step: int, steps: int) -> float:
     warm_steps = int(recipe.warmup * steps)
     if step < warm_steps:
         return (step + 1) / warm_steps
+    if recipe.schedule == "step":
+        return _STEP_DECAY ** (step * recipe.epochs // steps // _STEP_EPOCHS)
     progress = (step - warm_steps) / (steps - warm_steps)
     if recipe.schedule == "cosine":
         return (1 + math.cos(math.pi * progress)) / 2

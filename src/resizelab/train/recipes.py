@@ -10,6 +10,7 @@ from typing import Any
 from .. import shape
 from .._core.choices import check_choice
 from .data.randaugment import MAX_MAGNITUDE
+from .resizer_steps import RESIZER_LR
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class Recipe:
     """The defaults are the recipe called "default". docs/training.md explains each value."""
 
     epochs: int = 15
-    batch_size: int = 64
+    batch_size: int = 64  # of one optimizer step, over all processes
+    accumulate: int = 1
     optimizer: str = "adamw"
     lr: float | None = None  # None: chosen for the network, see `optimizer.default_lr`
     head_lr_scale: float = 4.0
@@ -28,6 +30,7 @@ class Recipe:
     ema: float = 0.0
     label_smoothing: float = 0.1
     drop_path: float = 0.0
+    head_dropout: float = 0.0
 
     flip: bool = True
     shift: float = 0.1
@@ -37,7 +40,7 @@ class Recipe:
     randaugment: float = 0.0
     mixup: float = 0.0
 
-    resizer_lr: float = 0.15
+    resizer_lr: float = RESIZER_LR
     resizer_interval: int = 4
     shape_lr: float = 0.05
     shape_interval: int = 5
@@ -54,18 +57,30 @@ class Recipe:
                 number = check_number(field.name, value, kind, *_RANGES.get(field.name, (0, math.inf)))
                 object.__setattr__(self, field.name, number)
 
+    def pass_size(self, processes: int) -> int:
+        """The images of one forward pass on one process."""
+        passes = processes * self.accumulate
+        if self.batch_size % passes or self.batch_size < 2 * passes:
+            raise ValueError(
+                f"batch_size {self.batch_size} cannot be cut into {passes} equal passes of two or more "
+                f"images (processes: {processes}, accumulate: {self.accumulate}). "
+                f"Use a multiple of {passes}, and at least {2 * passes}."
+            )
+        return self.batch_size // passes
+
 
 _CHOICES = {
     "optimizer": ("adamw", "sgd"),
-    "schedule": ("linear", "cosine", "constant"),
+    "schedule": ("linear", "cosine", "constant", "step"),
     "border": ("reflection", "zeros"),
     "flip": (True, False),
     "shape_recipe": (None, "default", "paper"),
 }
 _RANGES = {
-    **dict.fromkeys(("epochs", "resizer_interval", "shape_interval"), (1, math.inf)),
+    **dict.fromkeys(("epochs", "accumulate", "resizer_interval", "shape_interval"), (1, math.inf)),
     **dict.fromkeys(
-        ("warmup", "ema", "label_smoothing", "drop_path", "shift", "crop_area", "jitter"), (0, 1)
+        ("warmup", "ema", "label_smoothing", "drop_path", "head_dropout", "shift", "crop_area", "jitter"),
+        (0, 1),
     ),
     "batch_size": (2, math.inf),  # batch norm cannot train on one image
     "randaugment": (0, MAX_MAGNITUDE),
@@ -85,6 +100,9 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float = ma
 
 
 _PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, shift=0, jitter=0)
+
+# MULLER's paper gives no rate for the resizer.
+_MULLER_PAPER = replace(_PLAIN, resizer_lr=0.005, resizer_interval=1)
 
 _SHAPE_PAPER = replace(_PLAIN, optimizer="sgd", schedule="cosine", shape_recipe="paper")
 
@@ -114,7 +132,7 @@ RECIPES = {
     "default": Recipe(),
     # MULLER's Table 10: fine-tuning MaxViT-T on ImageNet-1K.
     "muller-paper": replace(
-        _PLAIN,
+        _MULLER_PAPER,
         epochs=30,
         batch_size=512,
         lr=5e-5,
@@ -127,8 +145,29 @@ RECIPES = {
         crop_area=0.08,
         randaugment=15,
         mixup=0.8,
-        resizer_lr=0.005,
-        resizer_interval=1,
+    ),
+    # Its appendix A.2 gives the batch size, optimizer, rate and MaxViT-T's stochastic depth.
+    "muller-coco": replace(
+        _MULLER_PAPER,
+        epochs=36,
+        batch_size=256,
+        lr=3e-3,
+        schedule="cosine",
+        warmup=0.03,
+        clip=1,
+        drop_path=0.3,
+    ),
+    # Its appendix A.3 gives the momentum, rate, decay, dropout and stochastic depth.
+    "muller-ava": replace(
+        _MULLER_PAPER,
+        epochs=30,
+        batch_size=128,
+        optimizer="sgd",
+        lr=1e-3,
+        weight_decay=0,
+        schedule="step",
+        drop_path=0.5,
+        head_dropout=0.75,
     ),
     **{name: _from_supplement(name, row) for name, row in shape.RECIPES.items()},
     # The Shape Adaptor authors' transfer script. Its adaptors do not start as the pretrained function.

@@ -1,27 +1,22 @@
 """The training step. Only a step that changes shapes reads a value back from the device."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ..nn import Muller, Resized
 from ..shape import shape_parameters, shape_penalty
-from .data.batches import Batch
-from .optimizer import MOMENTUM, build_optimizer, lr_share
+from .optimizer import build_optimizer, find_head, lr_share
 from .recipes import Recipe
 from .small_maps import SmallMapConvolutions
 from .tasks import Task
-
-# A step's size for (alpha, beta), as a multiple of the resizer's rate. Later detail layers are
-# faint and need larger gains, while beta shifts the whole image.
-_FIRST_LAYER_STEPS = (1.0, 0.02)
-_LATER_LAYER_STEPS = (5.0, 0.02)
 
 
 class DivergedError(ValueError):
@@ -30,6 +25,22 @@ class DivergedError(ValueError):
             f"Training diverged by {when}: the loss or a weight is not finite, so no run was saved. "
             "Lower the learning rate (--lr), and start afresh with --overwrite."
         )
+
+
+class _DependingOn(torch.autograd.Function):
+    """The loss, with a path to each parameter that adds nothing to its gradient.
+
+    DDP waits until the backward pass has visited every parameter. A resting one, or a detector's head on an
+    image without boxes, would never be visited.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, *parameters: Tensor) -> Tensor:
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return gradient, *[None] * (len(ctx.needs_input_grad) - 1)
 
 
 class Trainer:
@@ -43,86 +54,91 @@ class Trainer:
         self._recipe = recipe
         self._steps = steps
         self._accelerator = accelerator
-        self._done = 0
+        self.done = 0  # steps
         params = model.resizer.params if isinstance(model.resizer, Muller) else torch.empty(0)
         self._resizer = [params] if isinstance(params, nn.Parameter) and params.requires_grad else []
         self._shapes = shape_parameters(model)
         others = {params, *self._shapes}
         self._weights = [p for p in model.parameters() if p.requires_grad and p not in others]
-        rows = [_LATER_LAYER_STEPS if layer else _FIRST_LAYER_STEPS for layer in range(len(params))]
-        self._resizer_steps = torch.tensor(rows, device=params.device)
+        self._head = find_head(model.backbone)
         self._average = copy.deepcopy(model) if recipe.ema else None
         optimizer = build_optimizer(model, self._shapes, recipe)
         self._wrapped, self._optimizer = accelerator.prepare(model, optimizer)
 
-    def step(self, batch: Batch, index: int) -> Tensor:
+    def step(self, batch: Any, index: int) -> Tensor:
         """Learn from the epoch's batch number `index`, and return its loss."""
-        share = lr_share(self._recipe, self._done, self._steps)
+        return self.step_in_parts([batch], 1, index)
+
+    def step_in_parts(self, parts: Iterable[Any], count: int, index: int) -> Tensor:
+        """As `step`, for a batch that comes as `count` equal parts, whose gradients are accumulated."""
+        share = lr_share(self._recipe, self.done, self._steps)
         for group in self._optimizer.param_groups:
             group["lr"] = share * group["peak_lr"]
         if self._shapes and index % self._recipe.shape_interval == 0:
-            self._step_shapes(batch)
-        loss = self._step_weights(batch)
-        self._done += 1
+            parts = list(parts)  # the weights learn from them too
+            self._step_shapes(parts)
+        loss = self._step_weights(parts, count)
+        self.done += 1
         if self._average is not None:
             self._update_average(self._average)
         return loss
 
-    def _loss(self, batch: Batch, resting: Sequence[nn.Parameter]) -> Tensor:
-        """The loss, with no work spent towards the gradients of `resting`."""
-        for parameter in resting:
-            parameter.requires_grad_(False)
-        with SmallMapConvolutions() if batch.images.is_cpu else nullcontext():
-            loss = self._task.loss(self._wrapped, batch, self._recipe)
-        for parameter in resting:
-            parameter.requires_grad_(True)
-        return loss
+    @property
+    def lr(self) -> float:
+        """The backbone's rate in the latest step."""
+        assert self._recipe.lr is not None
+        return self._recipe.lr * lr_share(self._recipe, self.done - 1, self._steps)
 
-    def _step_shapes(self, batch: Batch) -> None:
+    def _loss(self, batch: Any, resting: Sequence[nn.Parameter]) -> Tensor:
+        """The loss, with no work spent towards the gradients of `resting`."""
+        with ExitStack() as stack:
+            for parameter in resting:
+                parameter.requires_grad_(False)
+                stack.callback(parameter.requires_grad_, True)
+            if self.model.device.type == "cpu":
+                stack.enter_context(SmallMapConvolutions())
+            if (share := self._recipe.head_dropout) and self._head is not None:
+                stack.enter_context(self._head.register_forward_pre_hook(lambda _, x: F.dropout(x[0], share)))
+            return self._task.loss(self._wrapped, batch, self._recipe)
+
+    def _step_shapes(self, parts: Sequence[Any]) -> None:
         with self._accelerator.no_sync(self._wrapped):  # DDP would wait for the weights' gradients
-            loss = self._loss(batch, resting=self._weights + self._resizer)
-            self._accelerator.backward(loss + shape_penalty(self.model))
+            for part in parts:
+                loss = self._loss(part, resting=self._weights + self._resizer)
+                self._accelerator.backward((loss + shape_penalty(self.model)) / len(parts))
         for raw in self._shapes:
             raw.grad = self._accelerator.reduce(raw.grad, "mean")
         self._optimizer.step()
         self._optimizer.zero_grad()
         if not torch.cat(tuple(self._shapes)).isfinite().all():
-            raise DivergedError(f"step {self._done + 1}")
+            raise DivergedError(f"step {self.done + 1}")
 
-    def _step_weights(self, batch: Batch) -> Tensor:
+    def _step_weights(self, parts: Iterable[Any], count: int) -> Tensor:
         # The resizer's gradient needs the first layer's input gradient, which is slow for its size.
-        moves_resizer = bool(self._resizer) and self._done % self._recipe.resizer_interval == 0
+        moves_resizer = self.done % self._recipe.resizer_interval == 0
         resting = self._shapes if moves_resizer else self._shapes + self._resizer
-        loss = self._loss(batch, resting)
-        if self._accelerator.num_processes > 1:  # DDP waits for a gradient of every parameter
-            loss = loss + 0 * sum(parameter.sum() for parameter in resting)
-        self._accelerator.backward(loss)
+        losses = []
+        for to_come, part in zip(reversed(range(count)), parts, strict=True):
+            with self._accelerator.no_sync(self._wrapped) if to_come else nullcontext():
+                loss = self._loss(part, resting) / count
+                if self._accelerator.num_processes > 1 and not to_come:
+                    loss = _DependingOn.apply(loss, *self._weights, *self._resizer, *self._shapes)
+                self._accelerator.backward(loss)
+            losses.append(loss.detach())
         for parameter in resting:
-            parameter.grad = None  # a zero would still move it, through momentum
+            parameter.grad = None  # DDP's zero would still move it, through momentum
         if self._recipe.clip:
             self._accelerator.clip_grad_norm_(self._weights, self._recipe.clip)
         else:
             self._accelerator.unscale_gradients()
-        if moves_resizer:
-            self._apply_with_resizer(*self._resizer)
-        else:
-            self._optimizer.step()
-        self._optimizer.zero_grad()
-        return loss.detach()
-
-    @torch.no_grad()
-    def _apply_with_resizer(self, params: nn.Parameter) -> None:
-        if self._recipe.optimizer == "sgd" and params.grad is not None:
-            # Its gradients differ by orders of magnitude. Signs bound each step by the rate, as Adam does.
-            params.grad.sign_().mul_(1 - MOMENTUM)
-        before = params.clone()
         self._optimizer.step()
-        params.copy_(before.lerp(params, self._resizer_steps))
+        self._optimizer.zero_grad()
+        return torch.stack(losses).sum()
 
     @torch.no_grad()
     def _update_average(self, average: Resized) -> None:
         # The decay warms up, or a short run would keep mostly its starting weights.
-        decay = min(self._recipe.ema, (1 + self._done) / (10 + self._done))
+        decay = min(self._recipe.ema, (1 + self.done) / (10 + self.done))
         get_ema_multi_avg_fn(decay)(_averaged(average), _averaged(self.model), 0)
 
     def current_model(self) -> Resized:
@@ -138,10 +154,10 @@ class Trainer:
         return model.with_parts()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"done": self._done} | {name: part.state_dict() for name, part in self._parts().items()}
+        return {"done": self.done} | {name: part.state_dict() for name, part in self._parts().items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._done = state["done"]
+        self.done = state["done"]
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 
