@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from .._core.documents import CONFIG_NAME, RESIZER_NAME, WEIGHTS_NAME, damaged, read_config
 from .._core.resizer_file import read_resizer
 from ..models.recipe import build_recipe
-from ..nn import CNNResizer, Muller, Resized
+from ..nn import CNNResizer, Muller, Resized, ResizedDetector
+from ..nn.detector import is_detector
 from .destination import CNN_PREFIX, MODEL_FIELDS
 from .shapes import apply_shapes
 
@@ -62,13 +63,16 @@ def _load_model(folder: Path, backbone: nn.Module | None) -> nn.Module:
 def _wrap(backbone: nn.Module, settings: Any, folder: Path) -> Resized:
     is_cnn = isinstance(settings, dict) and "cnn" in settings
     muller = None if is_cnn else Muller.from_spec(*read_resizer(_part(folder, RESIZER_NAME)))
+    kind = ResizedDetector if isinstance(settings, dict) and settings.get("detector") else Resized
+    if kind is ResizedDetector and not is_detector(backbone):
+        raise ValueError(f"{folder} holds a detector, and backbone= is a {type(backbone).__name__}.")
     try:
         resizer = CNNResizer(**settings["cnn"]) if muller is None else muller
         mean, std, quantize, dtype = (settings[key] for key in ("mean", "std", "quantize", "dtype"))
         if not (isinstance(mean, list) and isinstance(std, list) and isinstance(quantize, bool)):
             raise TypeError("mean and std must be lists, and quantize true or false")
         quality = settings.get("jpeg_quality")
-        model = Resized(backbone, resizer, mean=mean, std=std, quantize=quantize, jpeg_quality=quality)
+        model = kind(backbone, resizer, mean=mean, std=std, quantize=quantize, jpeg_quality=quality)
         return model.to(getattr(torch, dtype))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise damaged(folder / CONFIG_NAME, f"'resized' is wrong or incomplete ({error})") from None

@@ -15,7 +15,7 @@ from .._core.files import atomic_file, atomic_folder
 from .._core.resizer_file import format_resizer
 from ..models.compare import first_difference
 from ..models.recipe import Recipe, build_recipe, guess_recipes
-from ..nn import CNNResizer, Muller, Resized
+from ..nn import CNNResizer, Muller, Resized, ResizedDetector
 from .destination import (
     CNN_PREFIX,
     MODEL_FIELDS,
@@ -72,10 +72,12 @@ def _save_model(
     contents = dict(files)
     backbone, resized = model, None
     tensors = {}
-    if type(model) is Resized:
+    if isinstance(model, Resized) and type(model) in (Resized, ResizedDetector):
         backbone = _uncompiled(model.backbone)
         resizer = _uncompiled(model.resizer)
         resized = {**model.settings, "dtype": str(model.dtype).removeprefix("torch.")}
+        if isinstance(model, ResizedDetector):
+            resized["detector"] = True
         if type(resizer) is CNNResizer:
             resized["cnn"] = resizer.settings
             tensors = resizer.state_dict(prefix=CNN_PREFIX)

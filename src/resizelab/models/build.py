@@ -70,6 +70,13 @@ def is_registered(name: str) -> bool:
         return False
 
 
+def timm_name(model: nn.Module) -> str:
+    """The name that builds a timm network's architecture, with its weights' tag if timm knows that."""
+    source: dict[str, Any] = getattr(model, "pretrained_cfg", {})
+    name = str(source.get("architecture"))
+    return tagged if is_registered(tagged := f"{name}.{source.get('tag')}") else name
+
+
 def torchvision_names() -> list[str]:
     """torchvision's classifiers. Its detectors and segmenters download a backbone when built."""
     return list(torchvision.models.list_models(torchvision.models))

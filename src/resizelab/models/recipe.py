@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import timm
@@ -10,16 +10,14 @@ import torch
 import torchvision
 from torch import nn
 
-from .build import (
-    TORCHVISION_PREFIX,
-    build_backbone,
-    check_registered,
-    is_registered,
-    torchvision_names,
-)
+from ..nn import CNNResizer
+from .build import TORCHVISION_PREFIX, build_backbone, check_registered, timm_name, torchvision_names
+from .detectors import DETECTOR_PREFIX, Detector, build_detector
 from .paper import PaperNetwork
 
 Recipe = dict[str, Any]
+
+_CNN_RESIZER = "resizelab:CNNResizer"
 
 # Arguments that would make timm or torchvision download something or open a file.
 _LOADING_ARGUMENT = re.compile(r"pretrained|^weights|checkpoint_path|cache_dir|model_name")
@@ -27,14 +25,18 @@ _LOADING_ARGUMENT = re.compile(r"pretrained|^weights|checkpoint_path|cache_dir|m
 
 def build_recipe(recipe: Recipe) -> nn.Module:
     """Build a network with random weights. Uses no file, no network and no global random state."""
-    name = recipe["name"]
-    check_registered(name)
+    name = recipe["name"].removeprefix(DETECTOR_PREFIX)
+    if name != _CNN_RESIZER:
+        check_registered(name)
     arguments = {key: _with_tuples(value) for key, value in recipe["args"].items()}
     for key in arguments:
         if _LOADING_ARGUMENT.search(key):
             raise ValueError(f"A stored model may not set {key!r}, which reads other files.")
     with torch.random.fork_rng(devices=[]):
-        return build_backbone(name, **arguments)
+        if name == _CNN_RESIZER:
+            return CNNResizer(**arguments)
+        build = build_backbone if name == recipe["name"] else build_detector
+        return build(name, **arguments)
 
 
 def guess_recipes(model: nn.Module) -> Iterator[Recipe]:
@@ -42,7 +44,12 @@ def guess_recipes(model: nn.Module) -> Iterator[Recipe]:
     if isinstance(model, PaperNetwork):
         yield model.recipe
         return
-    if hasattr(model, "pretrained_cfg"):
+    guesses: Iterable[tuple[str, dict[str, Any]]]
+    if isinstance(model, Detector):
+        guesses = [(model.recipe["name"], model.recipe["args"])]
+    elif isinstance(model, CNNResizer):
+        guesses = [(_CNN_RESIZER, model.settings)]
+    elif hasattr(model, "pretrained_cfg"):
         guesses = _timm_guesses(model)
     elif type(model).__module__.startswith("torchvision.models."):
         guesses = _torchvision_guesses(model)
@@ -60,10 +67,7 @@ def guess_recipes(model: nn.Module) -> Iterator[Recipe]:
 
 
 def _timm_guesses(model: nn.Module) -> Iterator[tuple[str, dict[str, Any]]]:
-    source: dict[str, Any] = getattr(model, "pretrained_cfg", {})
-    name = str(source.get("architecture"))
-    if is_registered(tagged := f"{name}.{source.get('tag')}"):
-        name = tagged
+    name = timm_name(model)
     # timm's public list omits the drop rates, but adds what reset_classifier and the like changed.
     given = getattr(model, "_model_args", {})
     current = {**given, **timm.models.get_model_args(model)}

@@ -1,0 +1,1 @@
+"""Detection and instance masks: COCO folders, training batches and average precision."""

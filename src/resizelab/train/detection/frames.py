@@ -1,0 +1,59 @@
+"""Put labels in the frame of the upright pixels, which is how every image is decoded."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._core.spec import Size
+from ...thumbnail.decode import _open, _orientation
+from ...thumbnail.mark import read_mark
+from .objects import Annotation, Instance, decode_mask, encode_mask
+
+# Once rows and columns are swapped, whether each sideways EXIF orientation mirrors (x, y).
+_MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
+
+
+class Frame(NamedTuple):
+    size: Size  # upright
+    orientation: int
+    is_thumbnail: bool  # then it shows the whole of an image of some other size
+
+    def fits(self, size: Size) -> bool:
+        """Whether labels for an image of `size` can be meant for this file."""
+        return (
+            self.is_thumbnail
+            or size == self.size
+            or (self.orientation in _MIRRORS and size == self.size[::-1])
+        )
+
+    def upright(self, annotation: Annotation) -> Annotation:
+        """Labels that have the size of the stored pixels were drawn on those, and are turned with them."""
+        if self.is_thumbnail or annotation.size == self.size:
+            return annotation
+        return Annotation(self.size, tuple(map(self._turned, annotation.instances)))
+
+    def _turned(self, instance: Instance) -> Instance:
+        height, width = self.size
+        mirrors_x, mirrors_y = _MIRRORS[self.orientation]
+        top, left, bottom, right = instance.box
+        if mirrors_x:
+            left, right = width - right, width - left
+        if mirrors_y:
+            top, bottom = height - bottom, height - top
+        mask = instance.mask
+        if mask is not None:
+            pixels = decode_mask(mask, (width, height)).T
+            mask = encode_mask(pixels[:: -1 if mirrors_y else 1, :: -1 if mirrors_x else 1])
+        return instance._replace(box=(left, top, right, bottom), mask=mask)
+
+
+def read_frame(path: Path) -> Frame | None:
+    """None for a file that cannot be read. Decoding it, later, names the cause."""
+    try:
+        with path.open("rb") as file:
+            is_thumbnail = read_mark(file) is not None
+            image = _open(file)
+            size, orientation = (image.height, image.width), _orientation(image)
+    except Exception:  # decoders report damage with nearly every exception type
+        return None
+    is_swapped = orientation in _MIRRORS and image.format != "TIFF"  # Pillow gives a TIFF's size upright
+    return Frame(size[::-1] if is_swapped else size, orientation, is_thumbnail)
