@@ -1,16 +1,11 @@
-import io
-import json
+"""Class folders, and the seeded split. tests/data has the other layouts."""
+
 from collections import Counter
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from PIL import Image
 
 from resizelab.train.data import images
 from resizelab.train.data.samples import Sample, split_by_class
-from resizelab.train.reporter import Reporter
 from resizelab.train.tasks.classify import Classification
 
 read = Classification.read
@@ -68,66 +63,6 @@ def test_the_seeded_split_takes_a_fifth_of_each_class():
     assert Counter(labels(held_out)) == {"a": 4, "b": 1}
     assert sorted(train + held_out) == sorted(samples)
     assert held_out == split_by_class(samples, 3)[1] != split_by_class(samples, 4)[1]
-
-
-def encoded(level):
-    file = io.BytesIO()
-    Image.new("RGB", (6, 4), (level, level, level)).save(file, "png")
-    return file.getvalue()
-
-
-def write_parquet(path, values, names=None, image="image", label="label"):
-    table = pa.table({image: [{"bytes": encoded(i), "path": "x"} for i in range(len(values))], label: values})
-    if names:
-        described = {"info": {"features": {label: {"names": names, "_type": "ClassLabel"}}}}
-        table = table.replace_schema_metadata({"huggingface": json.dumps(described)})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, path)
-
-
-def test_parquet_shards_keep_the_schemas_class_order(tmp_path):
-    names = ["zebra", "crane", "ant", "crane"]
-    columns = {"names": names, "image": "img", "label": "fine_label"}
-    write_parquet(tmp_path / "data/train-00000-of-00002.parquet", [2, 0], **columns)
-    write_parquet(tmp_path / "data/train-00001-of-00002.parquet", [3], **columns)
-    write_parquet(tmp_path / "data/test-00000-of-00001.parquet", [2, -1, None], **columns)
-    dataset = read(tmp_path)
-    assert dataset.classes == ["zebra", "crane (1)", "ant", "crane (3)"]
-    assert Classification(dataset.classes).targets(dataset.train).tolist() == [2, 0, 3]
-    assert labels(dataset.held_out) == ["ant"]
-    assert "Left out 2 rows" in dataset.notes[0]
-
-
-@pytest.mark.parametrize("values, classes", [([10, 2, 2], ["2", "10"]), (["dog", "cat"], ["cat", "dog"])])
-def test_parquet_without_class_names(tmp_path, values, classes):
-    write_parquet(tmp_path / "pets.parquet", values)
-    assert read(tmp_path / "pets.parquet").classes == classes
-
-
-def test_bad_parquet_names_the_cause(tmp_path):
-    path = tmp_path / "x.parquet"
-    write_parquet(path, [0, 5], names=["a", "b"])
-    with pytest.raises(ValueError, match=r"Row 1 .* label 5"):
-        read(path)
-    write_parquet(path, [0], label="kind")
-    with pytest.raises(ValueError, match="has image, kind"):
-        read(path)
-    path.write_bytes(path.read_bytes()[:50])
-    with pytest.raises(ValueError, match=r"Cannot read .*x\.parquet"):
-        read(path)
-
-
-@pytest.mark.parametrize("limit, kind", [(2**31, np.ndarray), (0, np.memmap)])
-def test_the_cache_leaves_out_and_names_what_it_cannot_read(tmp_path, monkeypatch, limit, kind):
-    monkeypatch.setattr(images, "RESIDENT_BYTES", limit)
-    samples = [Sample(f"row {level}", encoded(level), str(level)) for level in range(200)]
-    samples[7] = Sample("row 7", encoded(7)[:40], "7")
-    cache = images.cache_images(samples, (2, 3), False, tmp_path, Reporter(False))
-    kept = [level for level in range(200) if level != 7]
-    assert type(cache.pixels) is kind
-    assert cache.pixels[:, 0, 0, 0].tolist() == list(map(int, labels(cache.samples))) == kept
-    assert [message[:6] for message in cache.unreadable] == ["row 7:"]
-    assert not list(tmp_path.iterdir())
 
 
 def test_the_default_work_size_invents_no_pixels():

@@ -1,6 +1,7 @@
 """Shuffled, augmented training batches from the cache. Seed, process and epoch decide them all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from torch import Tensor
 from ..recipes import Recipe
 from .ahead import MAX_THREADS, map_ahead
 from .augment import Draws, augment, draw_table
+from .cache import Job, PixelStore, cache_images
 from .feed import Feed, own_share
-from .images import cache_images
 from .randaugment import OPERATIONS_PER_IMAGE, rand_augment
 from .samples import Sample
 
@@ -29,7 +30,7 @@ class Batches:
 
     def __init__(
         self,
-        pixels: NDArray[np.uint8],
+        pixels: NDArray[np.uint8] | PixelStore,
         targets: Tensor,
         recipe: Recipe,
         *,
@@ -46,8 +47,9 @@ class Batches:
         self._batch_size = batch_size
         self._seed = seed
         self._device = device
-        needs_host = isinstance(pixels, np.memmap) or recipe.randaugment
-        self._resident = None if needs_host else torch.from_numpy(pixels).to(device)
+        self._resident = None
+        if isinstance(pixels, np.ndarray) and not recipe.randaugment:
+            self._resident = torch.from_numpy(pixels).to(device)
 
     def epoch(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
         random = np.random.default_rng([*self._seed, epoch])
@@ -65,8 +67,9 @@ class Batches:
             yield Batch(augment(batch, draws, self._recipe), self._targets[indices], draws.own_share)
 
     def _stream(self, order: NDArray[np.int64], draws: NDArray[np.float64]) -> Iterator[Tensor]:
-        def gather(indices: NDArray[np.int64]) -> Tensor:
-            batch = np.asarray(self._pixels[indices])
+        def gather(work: tuple[NDArray[np.int64], Job]) -> Tensor:
+            indices, job = work
+            batch = job()
             if magnitude := self._recipe.randaugment:
                 for row, index in enumerate(indices):
                     batch[row] = rand_augment(batch[row], magnitude, draws[index])
@@ -76,8 +79,13 @@ class Batches:
             with torch.cuda.device(self._device):  # a new thread would otherwise claim GPU 0
                 return tensor.pin_memory()
 
+        jobs: Iterator[Job]
+        if isinstance(self._pixels, np.ndarray):
+            jobs = (partial(self._pixels.take, indices, axis=0) for indices in order)
+        else:
+            jobs = self._pixels.jobs(order)
         threads = min(MAX_THREADS, torch.get_num_threads())
-        for batch in map_ahead(gather, order, threads):
+        for batch in map_ahead(gather, zip(order, jobs, strict=True), threads):
             # Only pinned memory is sure to outlive a copy that does not block.
             yield batch.to(self._device, non_blocking=self._device.type == "cuda")
 
@@ -87,9 +95,8 @@ def load_batches(
 ) -> Batches:
     """Each process decodes and keeps only its own share. `targets` gives one row a sample."""
     accelerator = feed.accelerator
-    cache = cache_images(
-        own_share(samples, accelerator), feed.work_size, feed.aliased, feed.cache_folder, feed.reporter
-    )
+    share, processes = own_share(samples, accelerator), accelerator.num_processes
+    cache = cache_images(share, feed.work_size, feed.aliased, feed.cache_folder, feed.reporter, processes)
     unreadable = gather_object(cache.unreadable)
     feed.reporter.unreadable(unreadable, "training")
     counts = gather_object([len(cache.samples)])

@@ -1,11 +1,8 @@
-"""Decode samples: once to a work-size cache for training, and afresh to thumbnails for evaluation."""
+"""Decode samples: to the work size for training, and to thumbnails for evaluation."""
 
 import math
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +15,13 @@ from ...thumbnail.decode import ImageSource, load_image
 from ...thumbnail.make import Resizer
 from ..reporter import Reporter
 from .ahead import MAX_THREADS, map_ahead
+from .packed import Packed, Source, is_sequential, read_ahead, read_source
 from .samples import Sample
-
-RESIDENT_BYTES = 2**31
-"""A cache up to this size stays in memory, and on the training device. A larger one is a file."""
 
 _CHUNK_PIXELS = 2**20  # decoded, or evaluated, at a time
 _CHUNK_IMAGES = 128
+_CHUNK_BYTES = 2**24  # of encoded images that wait in memory
+_TYPICAL_OF = 9
 _SMALL_PIXELS = 64 * 64
 _PAPER_RATIO = 512 / 224
 
@@ -53,69 +50,71 @@ def decode_chunks(
     description: str,
 ) -> Iterator[Decoded]:
     """Yield what `read` makes of each sample's image, which is of `size`: in order, a batch at a time."""
-
-    def decode(chunk: Sequence[Sample]) -> Decoded:
-        result = Decoded(np.empty((len(chunk), *size, 3), np.uint8), [], [])
-        for sample in chunk:
-            try:
-                result.pixels[len(result.samples)] = read(sample.source)
-                result.samples.append(sample)
-            except OSError as error:
-                is_file = isinstance(sample.source, Path)  # then the error names it
-                result.unreadable.append(describe(error) if is_file else f"{sample.name}: {error}")
-        result.pixels = result.pixels[: len(result.samples)]
-        return result
-
-    length = min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // math.prod(size)))
-    chunks = [samples[start : start + length] for start in range(0, len(samples), length)]
-    # Decoding a small image is mostly Python, where threads only fight over the interpreter.
-    is_small = math.prod(work_size or size) <= _SMALL_PIXELS
-    threads = 1 if is_small else min(MAX_THREADS, torch.get_num_threads())
-    return reporter.track(map_ahead(decode, chunks, threads), description, len(chunks))
+    chunks = _cut(samples, min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // math.prod(size))))
+    sources = read_ahead(sample.source for sample in samples)
+    jobs = ((chunk, [next(sources) for _ in chunk]) for chunk in chunks)
+    decoded = map_ahead(lambda job: decode(*job, read, size), jobs, decoding_threads(work_size or size))
+    return reporter.track(decoded, description, len(chunks))
 
 
-def cache_images(
-    samples: Sequence[Sample], work_size: Size, aliased: bool, folder: Path, reporter: Reporter
+def decode(
+    samples: Sequence[Sample],
+    sources: Iterable[Source],
+    read: Callable[[ImageSource], NDArray[np.uint8]],
+    size: Size,
 ) -> Decoded:
-    """Decode and area-resize every sample once. A large cache is a nameless file in `folder`."""
-    read = partial(at_work_size, work_size=work_size, aliased=aliased)
-    cache = Decoded(_allocate((len(samples), *work_size, 3), folder), [], [])
-    for chunk in decode_chunks(samples, read, work_size, work_size, reporter, "Reading images"):
-        start = len(cache.samples)
-        cache.pixels[start : start + len(chunk.samples)] = chunk.pixels
-        cache.samples += chunk.samples
-        cache.unreadable += chunk.unreadable
-    cache.pixels = cache.pixels[: len(cache.samples)]
-    return cache
+    """`sources` says where each sample's image is now."""
+    result = Decoded(np.empty((len(samples), *size, 3), np.uint8), [], [])
+    for sample, source in zip(samples, map(read_source, sources), strict=True):
+        try:
+            result.pixels[len(result.samples)] = read(source)
+            result.samples.append(sample)
+        except OSError as error:
+            result.unreadable.append(_named(sample, error))
+    result.pixels = result.pixels[: len(result.samples)]
+    return result
 
 
-def _allocate(shape: tuple[int, ...], folder: Path) -> NDArray[np.uint8]:
-    needed = math.prod(shape)
-    if needed <= RESIDENT_BYTES:
-        return np.empty(shape, np.uint8)
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise OSError(
-            f"Caching the training images takes {needed / 2**30:.1f} GiB, and {folder} has "
-            f"{free / 2**30:.1f} GiB free. Lower --work-size, or put --out on a larger disk."
-        )
-    with tempfile.TemporaryFile(dir=folder) as file:  # the mapping outlives the handle
-        return np.memmap(file, np.uint8, "w+", shape=shape)
+def decoding_threads(size: Size) -> int:
+    # Decoding a small image is mostly Python, where threads only fight over the interpreter.
+    return 1 if math.prod(size) <= _SMALL_PIXELS else min(MAX_THREADS, torch.get_num_threads())
+
+
+def _named(sample: Sample, error: OSError) -> str:
+    return describe(error) if isinstance(sample.source, Path) else f"{sample.name}: {error}"
+
+
+def _cut(samples: Sequence[Sample], length: int) -> list[list[Sample]]:
+    chunks: list[list[Sample]] = []
+    held = 0
+    for sample in samples:
+        if not chunks or len(chunks[-1]) == length or held >= _CHUNK_BYTES:
+            chunks.append([])
+            held = 0
+        chunks[-1].append(sample)
+        if isinstance(sample.source, Packed) and is_sequential(sample.source):
+            held += sample.source.length
+    return chunks
 
 
 def typical_size(samples: Sequence[Sample], split: str) -> Size:
     """The median (height, width) of a spread of the samples. Raises if none can be read."""
-    sizes, cause = [], ""
-    for index in np.random.default_rng(0).permutation(len(samples)):
-        try:
-            sizes.append(load_image(samples[index].source).shape[:2])
-        except OSError as error:
-            cause = str(error)
-        if len(sizes) == 9:
-            break
+    order = np.random.default_rng(0).permutation(len(samples))
+    sizes, cause, start = {}, "", 0
+    while len(sizes) < _TYPICAL_OF and start < len(samples):  # growing rounds, each read in file order
+        stop = 2 * start or _TYPICAL_OF
+        ranks = start + np.argsort(order[start:stop])
+        chosen = [samples[index] for index in order[ranks]]
+        for rank, sample, source in zip(ranks, chosen, read_ahead(s.source for s in chosen), strict=True):
+            try:
+                sizes[rank] = load_image(read_source(source)).shape[:2]
+            except OSError as error:
+                cause = _named(sample, error)
+        start = stop
     if not sizes:
         raise ValueError(f"None of the {len(samples)} {split} images can be read. {cause}")
-    height, width = np.quantile(sizes, 0.5, axis=0, method="lower")
+    first = [sizes[rank] for rank in sorted(sizes)[:_TYPICAL_OF]]
+    height, width = np.quantile(first, 0.5, axis=0, method="lower")
     return int(height), int(width)
 
 

@@ -1,102 +1,111 @@
-"""Parquet files in the Hugging Face layout: a column of encoded images and a column of labels."""
+"""Parquet files in the Hugging Face layout. Images are indexed, and read a few megabytes at a time."""
 
 import json
-import re
-from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .samples import HELD_OUT_NAMES, Dataset, Sample
+from .packed import Packed, Source
+from .table import SPLIT_COLUMNS, Labels, Table, column_key
 
-_LABEL_COLUMNS = ("label", "labels", "fine_label")
-_UNLABELLED = (None, -1)  # Hugging Face writes -1 in test splits whose labels are secret
-
-
-def read_parquet(root: Path, files: list[Path]) -> Dataset:
-    """Read `files`, which lie under `root`; a word of each one's path names its split."""
-    splits = defaultdict(list)
-    for file in files:
-        words = re.split(r"[^a-z]+", file.relative_to(root).as_posix().lower())
-        named = (word for word in reversed(words) if word in ("train", *HELD_OUT_NAMES))
-        splits[next(named, None)].append(file)
-    if splits["train"] and splits[None]:
-        raise ValueError(
-            f"Cannot tell which split {splits[None][0]} belongs to. Put train, val or test in "
-            "its name, or move it away."
-        )
-    dataset = Dataset([], [], [])
-    dataset.classes, dataset.train = _read_split(splits["train"] or splits[None], dataset.notes)
-    for name in HELD_OUT_NAMES:
-        if not dataset.held_out:
-            _, dataset.held_out = _read_split(splits[name], dataset.notes)
-    return dataset
+_BATCH_BYTES = 2**22
 
 
-def _read_split(files: list[Path], notes: list[str]) -> tuple[list[str], list[Sample]]:
-    named: dict[str, None] = {}
-    unnamed: set[int | str] = set()
-    samples = []
-    for file in files:
-        images, labels, names = _read_columns(file)
-        named.update(dict.fromkeys(names))
-        for row, (image, label) in enumerate(zip(images, labels, strict=True)):
-            if label in _UNLABELLED:
-                continue
-            if not names:
-                unnamed.add(label)
-            elif label not in range(len(names)):
-                raise ValueError(
-                    f"Row {row} of {file} has label {label!r}, but the file names only "
-                    f"{len(names)} classes. Correct the label or the class names."
-                )
-            text = names[int(label)] if names else str(label)
-            samples.append(Sample(f"{file.name} row {row}", image or b"", text))
-        if skipped := sum(label in _UNLABELLED for label in labels):
-            notes.append(f"Left out {skipped} rows of {file} that have no label.")
-    in_order = sorted(unnamed, key=lambda label: (isinstance(label, str), label))
-    return list(dict.fromkeys([*named, *map(str, in_order)])), samples
+@dataclass(frozen=True)
+class RowGroup:
+    file: Path
+    column: str
+    index: int
+    metadata: pq.FileMetaData = field(compare=False, repr=False)  # or each group would parse it again
+
+    is_seekable = False
+
+    def read(self, images: Sequence[Packed]) -> Iterator[bytes]:
+        batches, cells, start = self.batches(), pa.nulls(0), 0
+        for image in images:
+            while image.position >= start + len(cells):
+                start, (cells, _) = start + len(cells), next(batches)
+            yield cells[image.position - start].as_py() or b""
+
+    def batches(self) -> Iterator[tuple[pa.Array, pa.Array | None]]:
+        """Yield encoded images, and the paths that Hugging Face stores beside them."""
+        group = self.metadata.row_group(self.index)
+        rows = max(1, min(1024, _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
+        # Without a buffer, Arrow reads the whole row group first, which may be the whole file.
+        options = {"metadata": self.metadata, "buffer_size": 2**20, "pre_buffer": False}
+        with _reading(self.file), pq.ParquetFile(self.file, **options) as parquet:
+            for batch in parquet.iter_batches(rows, [self.index], [self.column], use_threads=False):
+                cells = batch.column(0)
+                if pa.types.is_struct(cells.type):
+                    parts = dict(zip((part.name for part in cells.type), cells.flatten(), strict=True))
+                    yield parts["bytes"], parts.get("path")
+                else:
+                    yield cells, None
 
 
-def _read_columns(file: Path) -> tuple[list[bytes | None], list[int | str], list[str]]:
-    try:
-        schema = pq.read_schema(file)
+def read_parquet(file: Path, labels: Labels) -> Table:
+    with _reading(file), pq.ParquetFile(file) as parquet:
+        schema, metadata = parquet.schema_arrow, parquet.metadata
         described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-        features = described.get("info", {}).get("features", {})
-        image, label = _choose_columns(file, schema, features)
-        table = pq.read_table(file, columns=[image, label])
+        features: dict[str, Any] = described.get("info", {}).get("features", {})
+        image = _image_column(file, schema)
+        class_names = {
+            name: features[name]["names"] for name in schema.names if "names" in features.get(name, {})
+        }
+        wanted = [
+            name
+            for name in schema.names
+            if labels.wants(column_key(name)) or column_key(name) in SPLIT_COLUMNS or name in class_names
+        ]
+        columns = parquet.read(wanted, use_threads=False).to_pydict()
+    groups = (RowGroup(file, image, index, metadata) for index in range(metadata.num_row_groups))
+    sources = [source for group in groups for source in _index(group)]
+    return Table(
+        file,
+        schema.names,
+        {column_key(name): values for name, values in columns.items()},
+        [f"{file.name} row {row}" for row in range(len(sources))],
+        sources,
+        "Row {}".format,
+        {column_key(name): names or [] for name, names in class_names.items()},
+    )
+
+
+def _index(group: RowGroup) -> list[Source]:
+    sources: list[Source] = []
+    for cells, paths in group.batches():
+        for row, cell in enumerate(cells):
+            if cell.is_valid:
+                sources.append(Packed(group, len(sources), cell.as_buffer().size))
+            else:
+                path = None if paths is None else paths[row].as_py()
+                sources.append(group.file.parent / path if path else b"")
+    return sources
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError, json.JSONDecodeError) as error:
         raise ValueError(f"Cannot read {file} as Parquet ({error}). Copy it again.") from error
-    is_struct = pa.types.is_struct(schema.field(image).type)
-    images = table.flatten()[f"{image}.bytes"] if is_struct else table[image]
-    names = features.get(label, {}).get("names") or []
-    uses = Counter(names)  # ImageNet has two classes called "crane"
-    names = [name if uses[name] == 1 else f"{name} ({i})" for i, name in enumerate(names)]
-    return images.to_pylist(), table[label].to_pylist(), names
 
 
-def _choose_columns(file: Path, schema: pa.Schema, features: dict) -> tuple[str, str]:
-    images = [field.name for field in schema if _holds_images(field.type)]
-    labels = [name for name in _LABEL_COLUMNS if name in schema.names][:1] or [
-        name for name in schema.names if "names" in features.get(name, {})
-    ]
-    if "image" in images:
-        images = ["image"]
-    if len(images) != 1 or len(labels) != 1:
+def _image_column(file: Path, schema: pa.Schema) -> str:
+    images = [column.name for column in schema if _holds_images(column.type)]
+    if "image" not in images and len(images) != 1:
         raise ValueError(
-            f"{file} needs one column of encoded images and one of labels, and has "
-            f"{', '.join(schema.names)}. Name them image and label."
+            f"{file} needs one column of encoded images, and has {', '.join(schema.names)}. Name it image."
         )
-    kind = schema.field(labels[0]).type
-    if pa.types.is_floating(kind) or pa.types.is_nested(kind):
-        raise ValueError(
-            f"Column {labels[0]} of {file} holds {kind}. Give each row one whole number or name."
-        )
-    return images[0], labels[0]
+    return "image" if "image" in images else str(images[0])
 
 
 def _holds_images(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
-        return kind.get_field_index("bytes") >= 0
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+        return bool(kind.get_field_index("bytes") >= 0)
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind))

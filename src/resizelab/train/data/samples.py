@@ -2,12 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .packed import Packed, Source
 
 HELD_OUT_NAMES = ("val", "validation", "valid", "test")
 """What a held-out split may be called. Of several, the first is used."""
@@ -17,7 +18,7 @@ HELD_OUT_SHARE = 0.2
 
 class Sample(NamedTuple):
     name: str  # where the image lies inside its split; the same on every machine
-    source: Path | bytes
+    source: Source
     label: Any  # the task decides; `fingerprint` digests its repr, which must show all of it
 
 
@@ -31,11 +32,13 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
 
 
-def split_by_class(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
+def split_by_class(
+    samples: Sequence[Sample], seed: int, class_of: Callable[[Sample], Hashable] = lambda sample: sample.label
+) -> tuple[list[Sample], list[Sample]]:
     """Return (train, held out). Every class keeps at least one training image."""
     members = defaultdict(list)
     for index, sample in enumerate(samples):
-        members[sample.label].append(index)
+        members[class_of(sample)].append(index)
     random = np.random.default_rng(seed)
     chosen: set[int] = set()
     for indices in members.values():
@@ -49,6 +52,11 @@ def fingerprint(samples: Sequence[Sample]) -> str:
     """A digest of names, labels and sizes: it follows a moved data set and notices a changed one."""
     digest = hashlib.sha256()
     for name, source, label in samples:
-        size = len(source) if isinstance(source, bytes) else source.exists() and source.stat().st_size
-        digest.update(ascii((name, label, size)).encode())
+        digest.update(ascii((name, label, _length(source))).encode())
     return digest.hexdigest()[:16]
+
+
+def _length(source: Source) -> int:
+    if isinstance(source, Packed):
+        return source.length
+    return len(source) if isinstance(source, bytes) else source.exists() and source.stat().st_size

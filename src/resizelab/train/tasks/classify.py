@@ -13,9 +13,8 @@ from ..._core.spec import Size
 from ...models import build_backbone
 from ...nn import Resized
 from ..data.batches import Batch, Batches, load_batches
-from ..data.class_folders import read_class_folders
+from ..data.datasets import read_classes
 from ..data.feed import Feed
-from ..data.parquet import read_parquet
 from ..data.samples import Dataset, Sample, split_by_class
 from ..recipes import Recipe
 
@@ -42,22 +41,7 @@ class Classification:
 
     @staticmethod
     def read(data: Path) -> Dataset:
-        if not data.exists():
-            raise FileNotFoundError(f"{data} does not exist. Give class folders or Parquet files.")
-        if data.is_file():
-            if data.suffix.lower() != ".parquet":
-                raise ValueError(f"{data} is a file. Give a folder of classes or a .parquet file.")
-            return read_parquet(data.parent, [data])
-        dataset = read_class_folders(data)
-        if not dataset.train and not dataset.held_out:
-            files = [f for f in sorted(data.rglob("*.parquet")) if not f.name.startswith(".")]
-            dataset = read_parquet(data, files)
-        if not dataset.train and not dataset.held_out:
-            raise ValueError(
-                f"Found no labelled images in {data}. Put each class's images in a folder of its "
-                f"own, such as {data / 'cat' / '1.jpg'}, or give Parquet files."
-            )
-        return dataset
+        return read_classes(data)
 
     @staticmethod
     def split(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
@@ -70,7 +54,7 @@ class Classification:
         if len(dataset.classes) < 2:
             raise ValueError(
                 f"{data} has one class, {dataset.classes[0]!r}, and needs two or more. "
-                "Give the folder that directly holds the class folders."
+                "Give the folder that directly holds the class folders, or a list with more classes."
             )
 
     def check_held_out(self, samples: Sequence[Sample]) -> None:

@@ -1,0 +1,96 @@
+"""What lists, Parquet files and tar shards have in common: images, and columns beside them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from .packed import Source
+from .samples import HELD_OUT_NAMES, Sample
+
+SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_set", "dataset", "is_valid")
+SPLIT_WORDS = {name: name for name in ("train", *HELD_OUT_NAMES)} | {"training": "train", "testing": "test"}
+
+_VALID_FLAGS = {"false": "train", "0": "train", "true": "val", "1": "val"}  # fastai's column is_valid
+_MISSING = re.compile(r"|nan|n/a|null|#n/a|#[\w/]+[!?]", re.IGNORECASE)  # the last are spreadsheet errors
+
+
+class UnsuitableError(ValueError):
+    """The file is not a table of labelled images. In a folder, it may just be something else."""
+
+
+@dataclass
+class Table:
+    file: Path
+    headings: list[str]  # of all columns, as the file spells them
+    columns: dict[str, list[Any]]  # by `column_key`; a reader may leave out those that nobody wants
+    names: list[str]
+    sources: list[Source]
+    place: Callable[[int], str]  # of a row in the file, such as "Line 7"
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of columns that hold class numbers
+    notes: list[str] = field(default_factory=list)
+
+    def fault(self, row: int, text: str) -> ValueError:
+        return ValueError(f"{self.place(row)} of {self.file} {text}")
+
+    def choose(self, keys: Iterable[str]) -> str | None:
+        """The first of `keys` that is a column. Says so where there was a choice."""
+        found = [key for key in keys if key in self.columns]
+        if len(found) > 1:
+            self.notes.append(f"Using column {found[0]} of {self.file}, not {', '.join(found[1:])}.")
+        return found[0] if found else None
+
+
+class Labels(Protocol):
+    """A kind of label: class names, or ratings."""
+
+    heading: str  # the usual name of its column
+    lacking: str  # ends "rows that have ..."
+
+    def wants(self, key: str) -> bool:
+        """Whether a column of this name may hold labels."""
+
+    def read(self, table: Table) -> tuple[list[Any], list[str]]:
+        """A label or None for each row, and the classes that the file declares."""
+
+    def classes(self, train: Sequence[Sample], declared: Sequence[list[str]]) -> list[str]:
+        """`Dataset.classes`, from the training samples and what each of their files declares."""
+
+
+def column_key(heading: str) -> str:
+    return re.sub(r"(?<=\w)[\s-]+", "_", heading.strip().lower())
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str) and bool(_MISSING.fullmatch(value)))
+
+
+def split_of_path(relative: Path) -> str | None:
+    """The split that the last such word in a path names."""
+    words = re.split(r"[^a-z]+", relative.as_posix().lower())
+    return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
+
+
+def split_column(columns: dict[str, list[Any]]) -> str | None:
+    """The column that says each row's split. By its name alone, it could be any other kind of set."""
+    for key in SPLIT_COLUMNS:
+        if any(_split_word(key, value) for value in columns.get(key, ())):
+            return key
+    return None
+
+
+def splits_of_rows(table: Table) -> list[str] | None:
+    if (key := split_column(table.columns)) is None:
+        return None
+    splits = []
+    for row, value in enumerate(table.columns[key]):
+        if (split := _split_word(key, value)) is None:
+            allowed = "true or false" if key == "is_valid" else "train, val or test"
+            raise table.fault(row, f"has the {key} {value!r}. Write {allowed}.")
+        splits.append(split)
+    return splits
+
+
+def _split_word(key: str, value: Any) -> str | None:
+    return (_VALID_FLAGS if key == "is_valid" else SPLIT_WORDS).get(str(value).lower())
