@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ..._core.spec import Size
 from ...thumbnail.decode import ImageSource, load_image
-from ..data.ahead import MAX_THREADS, map_ahead
+from ..data.ahead import map_ahead
 from ..data.augment import Draws, augment, draw_table
 from ..data.feed import Feed, own_share
-from ..data.images import at_work_size, decode_chunks
+from ..data.images import at_work_size, decode_chunks, decoding_threads
 from ..data.samples import Sample
 from ..recipes import Recipe
 from .objects import Annotation, decode_mask
@@ -64,7 +64,7 @@ class DetectionBatches:
             return torch.from_numpy(pixels), torch.from_numpy(table[indices]), targets
 
         device = accelerator.device
-        for pixels, rows, targets in map_ahead(prepare, order, min(MAX_THREADS, torch.get_num_threads())):
+        for pixels, rows, targets in map_ahead(prepare, order, decoding_threads(feed.work_size)):
             images = augment(pixels.to(device), Draws(*rows.to(device).unbind(1)), feed.recipe)
             yield Batch(images, [{key: value.to(device) for key, value in own.items()} for own in targets])
 
@@ -108,7 +108,7 @@ def _source_pixels(source: int, length: int, half: float, centre: float) -> NDAr
 
 
 def _check_recipe(recipe: Recipe) -> None:
-    for name in ("mixup", "randaugment", "label_smoothing"):
+    for name in ("mixup", "randaugment", "label_smoothing", "head_dropout"):
         if value := getattr(recipe, name):
             raise ValueError(f"Detection has no {name}, and the recipe sets it to {value}. Set {name}=0.")
     if recipe.shift and recipe.border != "zeros":

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 from torch import Tensor, nn
 from torchvision.models.detection.roi_heads import paste_masks_in_image
 
@@ -14,7 +13,7 @@ from ...models import build_detector
 from ...nn import Resized, ResizedDetector
 from ...nn.detector import scale_boxes
 from ..data.feed import Feed
-from ..data.samples import HELD_OUT_SHARE, Dataset, Sample
+from ..data.samples import Dataset, Sample, split_by_class
 from ..detection.batches import Batch, DetectionBatches
 from ..detection.coco import CocoDataset, read_coco
 from ..detection.objects import Box, Instance, encode_mask
@@ -72,16 +71,10 @@ class Detection:
 
     @staticmethod
     def split(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
-        """Images with objects and those without are each split in the same proportion."""
-        random = np.random.default_rng(seed)
-        full = [index for index, sample in enumerate(samples) if _has_objects(sample)]
-        empty = [index for index, sample in enumerate(samples) if not _has_objects(sample)]
-        if len(full) < 2:
+        train, held_out = split_by_class(samples, seed, _has_objects)
+        if not any(map(_has_objects, held_out)):
             raise ValueError("Only one image has objects, so none can be held out. Add more images.")
-        chosen = set(random.permutation(full)[: max(1, round(HELD_OUT_SHARE * len(full)))].tolist())
-        chosen |= set(random.permutation(empty)[: round(HELD_OUT_SHARE * len(empty))].tolist())
-        train = [sample for index, sample in enumerate(samples) if index not in chosen]
-        return train, [samples[index] for index in sorted(chosen)]
+        return train, held_out
 
     def check_training(self, dataset: Dataset, data: Path) -> None:
         assert isinstance(dataset, CocoDataset)
