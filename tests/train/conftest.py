@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -17,6 +19,12 @@ def _write_classes(folder, count, names="abc", seed=0):
             pixels = np.add(COLOURS[name], random.integers(-60, 60, (31, 37, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(folder / name / f"{index}.png")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _whole_epochs(monkeypatch):
+    """`time_limit=0` then trains one epoch, however slow the machine."""
+    monkeypatch.setattr("resizelab.train.pace.LEAST_SECONDS", math.inf)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -118,6 +115,18 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
         ({"model": "torchvision:mobilenet_v3_small", "width": None, "drop_path": 0.1}, "no stochastic depth"),
         ({"work_size": 30000}, "at most 4096"),
         ({"task": "paint"}, "classify"),
+        ({"accumulate": 3}, "8 cannot be cut into 3"),
+        ({"log_with": "tensorbored"}, "log_with must be one of.*tensorboard"),
+        (
+            {
+                "model": "torchvision:squeezenet1_1",
+                "width": None,
+                "pretrained": False,
+                "size": 32,
+                "head_dropout": 0.5,
+            },
+            "no last layer",
+        ),
     ],
 )
 def test_bad_settings_leave_nothing_behind(tiny_fit, data, tmp_path, settings, message):
@@ -167,39 +176,6 @@ def test_mixed_precision_is_a_choice_of_each_run(tiny_fit, data, tmp_path):
     half, full = (tiny_fit(data, tmp_path / kind, mixed_precision=kind, epochs=1) for kind in ("bf16", "no"))
     assert 0 < abs(half.history[0]["loss"] - full.history[0]["loss"]) < 0.3
     assert load_file(half.folder / "model.safetensors")["head.weight"].dtype == torch.float32
-
-
-ON_EACH_PROCESS = """
-import os, sys, torch, resizelab as rl
-from resizelab.train.trainer import Trainer
-
-def keep(trainer, original=Trainer.current_model):
-    model = original(trainer)
-    torch.save(model.state_dict(), f"rank{os.environ['RANK']}.pt")
-    return model
-
-Trainer.current_model = keep
-rl.fit(sys.argv[1], "paper_vgg16", 16, "run", width=1 / 16, shape="search", shape_interval=2,
-       resizer_interval=2, batch_size=8, epochs=2)
-torch.distributed.destroy_process_group()
-"""
-
-
-def test_two_processes_agree_and_count_each_image_once(data, tmp_path):
-    (tmp_path / "script.py").write_text(ON_EACH_PROCESS)
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    environment = {**os.environ, "ACCELERATE_USE_CPU": "1", "OMP_NUM_THREADS": "1"}
-    subprocess.run(
-        [*launch, "--nproc-per-node=2", "script.py", data], cwd=tmp_path, env=environment, check=True
-    )
-    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
-    torch.testing.assert_close(rl.load(tmp_path / "run").state_dict(), first, rtol=0, atol=0)
-    metrics = read(tmp_path / "run", "metrics.json")
-    assert read(tmp_path / "run", "config.json")["settings"]["processes"] == 2
-    assert metrics["images"] == 9
-    assert metrics["scales"] != metrics["starting_shapes"]["scales"]
-    assert first["resizer.params"].any()
 
 
 def test_a_saved_model_is_not_trained_over_unasked(tiny_fit, run, data, tmp_path):

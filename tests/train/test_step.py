@@ -1,5 +1,6 @@
 """Batches, losses and single training steps."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,9 +15,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import resizelab as rl
 from resizelab.models import build_backbone
 from resizelab.shape import shape_parameters
-from resizelab.train.data.batches import Batches
+from resizelab.train.data.batches import Batch, Batches
 from resizelab.train.optimizer import lr_share
 from resizelab.train.recipes import RECIPES, Recipe, resolve_recipe
+from resizelab.train.resizer_steps import add_resizer
 from resizelab.train.small_maps import SmallMapConvolutions
 from resizelab.train.tasks.classify import Classification
 from resizelab.train.trainer import Trainer
@@ -95,6 +97,8 @@ def test_schedules():
     assert [lr_share(Recipe(warmup=0.34), step, 6) for step in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
     assert lr_share(RECIPES["small-vgg16"], 2, 6) == pytest.approx(0.75)
     assert lr_share(RECIPES["muller-paper"], 5, 6) == 1
+    by_epoch = [lr_share(RECIPES["muller-ava"], 7 * epoch, 7 * 30) for epoch in (0, 9, 10, 29)]
+    assert by_epoch == pytest.approx([1, 1, 0.9, 0.81])
 
 
 @pytest.mark.parametrize(
@@ -132,6 +136,58 @@ def test_the_resizer_and_the_shapes_move_only_on_their_own_steps(optimizer, firs
             want = first_step * 0.1 * torch.tensor([[1, 0.02], [5, 0.02]])
             torch.testing.assert_close(values()[0].abs(), want, rtol=0.01, atol=0)
     assert moved == [[True, True], [False, False], [True, False], [False, True]]
+
+
+@pytest.mark.parametrize(
+    "kind, options, first_step", [("Adam", {}, 1), ("SGD", {"momentum": 0.5, "fused": True}, 0.5)]
+)
+def test_add_resizer_scales_the_steps_of_any_loop_under_a_loss_scale(kind, options, first_step):
+    resizer = rl.Muller(4, layers=3)
+    optimizer = getattr(torch.optim, kind)(torch.nn.Linear(1, 1).parameters(), weight_decay=9, **options)
+    add_resizer(optimizer, resizer, lr=0.1)
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale((resizer.params * torch.tensor([-30, 0.01])).sum()).backward()
+    scaler.step(optimizer)
+    want = first_step * 0.1 * torch.tensor([[1, -0.02], [5, -0.02], [5, -0.02]])
+    torch.testing.assert_close(resizer.params.detach(), want)
+    with pytest.raises(ValueError, match="already holds"):
+        add_resizer(optimizer, resizer)
+
+
+def test_head_dropout_acts_only_in_a_training_step():
+    subject = trainer(replace(STILL, head_dropout=0.75))
+    head, seen = subject.model.backbone.head, []
+    head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    head.register_forward_hook(lambda _, inputs, output: seen.append(inputs[0]))
+    batch = next(batches(STILL).epoch(0))
+    subject.step(batch, 0)
+    subject.model(batch.images)
+    before, after, plain_before, plain_after = seen
+    kept = after != 0
+    assert 0.1 < kept.sum() / before.count_nonzero() < 0.4
+    torch.testing.assert_close(after[kept], 4 * before[kept])
+    assert torch.equal(plain_before, plain_after)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_accumulated_steps_equal_the_large_batchs(optimizer):
+    recipe = replace(
+        STILL, optimizer=optimizer, warmup=0, clip=0.5, ema=0.5, resizer_interval=2, shape_interval=2
+    )
+    layers = [torch.nn.Conv2d(3, 4, 3, padding=1), torch.nn.Tanh(), torch.nn.MaxPool2d(2)]
+    layers += [torch.nn.Conv2d(4, 4, 3, padding=1), torch.nn.Tanh(), torch.nn.AdaptiveAvgPool2d(1)]
+    network = torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(4, 12))
+    start = rl.Resized(rl.adapt(network, 12, "compress", "90%"), rl.Muller(12, (16, 20))).double()
+    whole, cut = (Trainer(deepcopy(start), TASK, recipe, 9, Accelerator()) for _ in range(2))
+    for index, batch in enumerate(batches(recipe).epoch(0)):
+        batch = batch._replace(images=batch.images.double())
+        halves = (Batch(*fields) for fields in zip(*(field.chunk(2) for field in batch), strict=True))
+        torch.testing.assert_close(cut.step_in_parts(halves, 2, index), whole.step(batch, index))
+    # Adam's moments would show a gradient of the wrong scale, which its steps hide.
+    for name in ("model", "average"):
+        torch.testing.assert_close(cut.state_dict()[name], whole.state_dict()[name])
+    torch.testing.assert_close(*(one.state_dict()["optimizer"]["state"] for one in (cut, whole)))
+    assert not any(map(torch.equal, cut.model.parameters(), start.parameters()))
 
 
 def test_the_average_follows_the_weights():

@@ -29,7 +29,6 @@ from .processes import (
 )
 from .recipes import check_number, resolve_recipe
 from .reporter import Reporter
-from .run_folder import METRICS_NAME as METRICS_NAME
 from .run_folder import RunFolder
 from .scoring import measure_cost
 from .settings import ModelSettings, place
@@ -191,7 +190,7 @@ class _Job:
         if self.settings.shape is not None:
             stored = state["shape_settings"] if state else None
             model = place(with_shapes(model, self.settings, feed.recipe, stored), device)
-        classes = f"{len(dataset.classes)} classes, " if len(dataset.classes) > 1 else ""
+        classes = f"{len(dataset.classes)} classes, " if self.chosen["task"] != "quality" else ""
         feed.reporter.status(
             f"{len(dataset.train):,} training and {len(dataset.held_out):,} held-out images, "
             f"{classes}{_show(feed.work_size)} to {_show(self.settings.size)}, {device}"

@@ -1,0 +1,72 @@
+"""One of two processes under torchrun. Each works in a folder of its own, as on separate machines."""
+
+import os
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+
+import resizelab as rl
+from resizelab.shape import shape_summary
+from resizelab.train import pace, scoring
+from resizelab.train.processes import start_accelerator
+from resizelab.train.recipes import Recipe
+from resizelab.train.trainer import Trainer
+
+RANK = int(os.environ["RANK"])
+TINY = {"model": "paper_vgg16", "width": 1 / 16, "size": 16, "batch_size": 8, "progress": False}
+RICH = {"shape": "search", "shape_interval": 2, "resizer_interval": 2, "accumulate": 2, "head_dropout": 0.2}
+seen = {}
+
+
+def fit(out, data="data", **settings):
+    return rl.fit(data, out=f"runs/{out}", **TINY | RICH | {"epochs": 2} | settings)
+
+
+def fault(out, **settings):
+    try:
+        fit(out, **settings)
+    except (OSError, ValueError) as error:
+        return str(error)
+
+
+def keep(trainer, original=Trainer.current_model):
+    model = original(trainer)
+    seen.update(weights=model.state_dict(), sizes=shape_summary(model)["sizes"])
+    return model
+
+
+def gradients_of_a_rarely_used_bias():
+    """It has a gradient of 1 in the first of two passes on process 0, and none in the other three."""
+    model, gradients = rl.Resized(torch.nn.Conv2d(3, 1, 1), rl.Muller(2)), []
+    rare = model.backbone.rare = torch.nn.Parameter(torch.zeros(()))
+    model.backbone.register_forward_hook(lambda _, __, output: output + rare if uses.pop(0) else output)
+    uses = [RANK == 0, False] * 2
+    task = SimpleNamespace(loss=lambda model, batch, recipe: model(batch).mean())
+    trainer = Trainer(model, task, Recipe(lr=0.1), 2, start_accelerator(None))
+    trainer._optimizer.optimizer.register_step_pre_hook(lambda *_: gradients.append(rare.grad.item()))
+    for index in range(2):
+        trainer.step_in_parts(torch.rand(2, 1, 3, 4, 4), 2, index)
+    return gradients
+
+
+os.chdir(str(RANK))
+scoring.measure_latency = lambda *args: 1.0 + RANK
+seen["compared"] = rl.compare(
+    "data", out="runs/compared", arms="bilinear,muller", seeds=1, epochs=1, **TINY
+).results
+seen["unused"] = gradients_of_a_rarely_used_bias()
+
+Trainer.current_model = keep
+seen["metrics"] = fit("whole").metrics
+pace.LEAST_SECONDS = 0  # one step a call
+seen["calls"] = next(call for call in count(1) if fit("parts", time_limit=0).metrics)
+
+seen["taken"] = fault("whole")
+seen["missing"] = fault("other", data=["data", "nowhere"][RANK])
+if RANK:
+    Path("data/train/a/0.png").unlink()
+seen["different"] = fault("other")
+torch.save(seen, f"../seen{RANK}.pt")
+torch.distributed.destroy_process_group()

@@ -1,0 +1,194 @@
+"""Several processes, accumulation, checkpoints, kills and trackers."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import resizelab as rl
+from resizelab.train import pace
+from resizelab.train.checkpoint import Checkpoint
+from resizelab.train.loop import train_model
+from resizelab.train.recipes import Recipe
+from resizelab.train.run_folder import RunFolder
+from resizelab.train.tasks.classify import Classification
+
+SCRIPTS = Path(__file__).parent / "scripts"
+ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+VIT = {"model": "test_vit", "width": None, "pretrained": False, "size": 32}  # it has no batch norm
+
+
+def assert_same_run(first, second):
+    for name in ("model.safetensors", "resizer.json"):
+        assert (first / name).read_bytes() == (second / name).read_bytes()
+    histories = (json.loads((run / "history.json").read_text()) for run in (first, second))
+    ours, theirs = ([entry | {"seconds": 0} for entry in history] for history in histories)
+    assert ours == theirs
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def machines(data, tmp_path_factory):
+    """The working folders of two processes that ran scripts/two_machines.py, and what each saw."""
+    root = tmp_path_factory.mktemp("machines")
+    folders = [root / "0", root / "1"]
+    for folder in folders:
+        shutil.copytree(data, folder / "data")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    script = SCRIPTS / "two_machines.py"
+    subprocess.run([*launch, "--nproc-per-node=2", script], cwd=root, env=ONE_THREAD, check=True)
+    return SimpleNamespace(folders=folders, seen=[torch.load(root / f"seen{rank}.pt") for rank in (0, 1)])
+
+
+def test_two_processes_agree_and_count_each_image_once(machines):
+    run, (first, second) = machines.folders[0] / "runs/whole", machines.seen
+    torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
+    torch.testing.assert_close(rl.load(run).state_dict(), first["weights"], rtol=0, atol=0)
+    assert first["weights"]["resizer.params"].all()
+    assert first["metrics"] == second["metrics"] == json.loads((run / "metrics.json").read_text())
+    assert first["sizes"] == second["sizes"] == first["metrics"]["sizes"]
+    assert first["metrics"]["scales"] != first["metrics"]["starting_shapes"]["scales"]
+    assert first["metrics"]["images"] == 9
+    assert json.loads((run / "config.json").read_text())["settings"]["processes"] == 2
+
+
+def test_machines_continue_exactly_from_the_first_ones_checkpoint(machines):
+    first, second = machines.folders
+    assert machines.seen[0]["calls"] > 3  # some began inside an epoch
+    assert_same_run(first / "runs/whole", first / "runs/parts")
+    assert not [path for path in (second / "runs").rglob("*") if path.is_file()]
+
+
+def test_every_machine_learns_of_a_fault_on_one(machines):
+    for seen in machines.seen:
+        assert "finished run" in seen["taken"]
+        assert "does not exist" in seen["missing"]
+        assert "on process 0 and" in seen["different"]
+
+
+def test_a_parameter_that_one_process_leaves_unused_gets_the_mean_gradient(machines):
+    for seen in machines.seen:
+        assert seen["unused"] == pytest.approx([0.25, 0.25])
+
+
+def test_compare_runs_on_two_machines(machines):
+    results = json.loads((machines.folders[0] / "runs/compared/results.json").read_text())
+    assert [run["arm"] for run in results] == ["bilinear", "muller"]
+    assert machines.seen[0]["compared"] == machines.seen[1]["compared"] == results
+
+
+def test_killed_runs_end_as_an_unbroken_one(data, tmp_path):
+    done = subprocess.run(
+        [sys.executable, SCRIPTS / "kills.py", data],
+        cwd=tmp_path,
+        env=ONE_THREAD,
+        check=True,
+        stdout=subprocess.PIPE,
+    )
+    assert json.loads(done.stdout) == [-9] * 10 + [0]
+    assert_same_run(tmp_path / "whole", tmp_path / "killed")
+    assert names(tmp_path) == ["killed", "whole"]
+
+
+def test_accumulating_gives_the_run_of_the_large_batch(tiny_fit, data, tmp_path, monkeypatch):
+    settings = {**VIT, "optimizer": "sgd", "batch_size": 10, "epochs": 1}  # 4 images fill no step
+    whole = tiny_fit(data, tmp_path / "whole", **settings)
+    monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "5")
+    cut = tiny_fit(data, tmp_path / "cut", **settings)
+    assert json.loads((cut.folder / "config.json").read_text())["settings"]["accumulate"] == 5
+    assert cut.history[0]["loss"] == pytest.approx(whole.history[0]["loss"], abs=1e-4)
+    weights = (load_file(run.folder / "model.safetensors") for run in (cut, whole))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+
+
+def test_a_second_fit_on_one_folder_is_refused(tiny_fit, data, tmp_path):
+    other = RunFolder(tmp_path / "run", overwrite=False)
+    with other.claimed():
+        (other.drafts / "checkpoint").touch()
+        with pytest.raises(OSError, match="Another fit is writing"):
+            tiny_fit(data, tmp_path / "run", overwrite=True)
+        assert names(other.drafts) == ["checkpoint"]
+    assert names(tmp_path) == []
+
+
+def test_a_checkpoint_from_before_a_recipe_value_had_its_default(tmp_path):
+    stored = {"format": "resizelab.checkpoint", "format_version": 1, "identity": {}, "state": {"history": []}}
+    torch.save(stored, tmp_path / "old")
+    assert Checkpoint(tmp_path / "old", tmp_path, vars(Recipe())).read(False) == {"history": []}
+    with pytest.raises(ValueError, match="accumulate was 1 and is now 2"):
+        Checkpoint(tmp_path / "old", tmp_path, vars(Recipe(accumulate=2))).read(False)
+
+
+def simulate(monkeypatch, epochs, steps, step_seconds, write_seconds, deadline=1e9):
+    """The times at which writes end, on a clock that only steps and writes move."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setattr(pace, "LEAST_SECONDS", 5)
+    subject, writes = pace.Pace(deadline, 300), []
+    for number in range(1, epochs * steps + 1):
+        clock.now += step_seconds
+        decision = subject.after_step()
+        decision = decision if number % steps else subject.after_epoch()
+        if decision.write:
+            clock.now += write_seconds
+            subject.wrote()
+            writes.append(clock.now)
+        if decision.stop:
+            break
+    return writes
+
+
+def test_writes_follow_the_clock(monkeypatch):
+    assert simulate(monkeypatch, 1, 4000, 0.25, 2) == pytest.approx([301, 602, 903, 1008], abs=2)
+    assert len(simulate(monkeypatch, 9, 200, 0.25, 2)) == 9
+    assert len(simulate(monkeypatch, 400, 1, 0.25, 1)) == 5  # of 100 s of work
+    assert 398 <= simulate(monkeypatch, 1, 4000, 0.25, 2, deadline=400)[-1] <= 400
+    assert simulate(monkeypatch, 1, 4000, 0.25, 2, deadline=0) == pytest.approx([7.5], abs=1)
+
+
+def test_tensorboard_gets_the_curves_of_a_continued_run_once(tiny_fit, data, tmp_path, monkeypatch):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    monkeypatch.setattr("resizelab.train.loop._LOG_EVERY", 2)
+    settings = {"log_with": "tensorboard", "epochs": 3, "lr": 0.001, "warmup": 0}
+    checkpoint = tmp_path / "run.checkpoint"
+    tiny_fit(data, tmp_path / "run", time_limit=0, **settings)
+    after_one_epoch = checkpoint.read_bytes()
+    tiny_fit(data, tmp_path / "run", time_limit=0, **settings)
+    checkpoint.write_bytes(after_one_epoch)  # as if killed just before the second write
+    history = tiny_fit(data, tmp_path / "run", **settings).history
+    log = events.EventAccumulator(str(tmp_path / "run.logs/resizelab")).Reload()
+
+    def curve(tag):
+        return [event.step for event in log.Scalars(tag)], pytest.approx([e.value for e in log.Scalars(tag)])
+
+    assert curve("epoch/loss") == ([3, 6, 9], [entry["loss"] for entry in history])
+    assert curve("resizer/alpha2") == ([3, 6, 9], [entry["resizer"][1][0] for entry in history])
+    assert curve("held_out/top1") == ([6, 9], [entry["value"] for entry in history[1:]])
+    assert curve("step/lr") == ([2, 4, 6, 8], [0.001 * left / 9 for left in (8, 6, 4, 2)])
+
+
+def test_a_tracker_that_is_not_installed_is_an_error(tiny_fit, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("resizelab.train.tracking.get_available_trackers", list)
+    with pytest.raises(ValueError, match="pip install tensorboard"):
+        tiny_fit(data, tmp_path / "run", log_with=["tensorboard"])
+
+
+def test_the_loop_trains_a_model_without_a_run(run, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dataset, recipe = Classification.read(data), Recipe(epochs=1, batch_size=4)
+    model, history = train_model(
+        rl.load(run.folder), Classification(dataset.classes), dataset.train[::3], [], recipe, progress=False
+    )
+    assert [entry["value"] for entry in history] == [None]
+    assert not torch.equal(model.backbone.head.weight, rl.load(run.folder).backbone.head.weight)
+    assert names(tmp_path) == []
