@@ -1,0 +1,111 @@
+"""The exported resizer beside a direct export of the paper's formula, both in ONNX Runtime.
+
+python benchmarks/onnx_resizer.py [BATCH...]
+
+The formula gets its fastest form: a fixed input size, pixels already in [-1, 1], and each blur as two 1-D
+depthwise convolutions (one 5x5 convolution, or shifted sums, take twice as long or more). ONNX has no area
+resize, so where one is needed the formula borrows ours. "Looped" also borrows our loop over the batch.
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from timing import median_ms, print_header, print_row
+
+import resizelab as rl
+from resizelab._core.spec import MullerSpec
+from resizelab.io.onnx.graph import IR_VERSION, OPSET, Graph, Value
+from resizelab.io.onnx.muller import add_muller
+
+PAPER, DEFAULT = {"antialias": False, "padding": "zeros"}, {"antialias": True, "padding": "edge"}
+CASES = [  # settings, source, work_size, size
+    ("paper", (512, 512), 512, 224),
+    ("paper", (512, 512), None, 224),
+    ("paper", (375, 500), 512, 224),
+    ("paper", (600, 800), None, 299),
+    ("default", (512, 512), 512, 224),
+    ("default", (480, 640), None, 160),
+    ("default", (348, 348), 146, 64),
+]
+TAPS = np.exp(-0.5 * np.arange(-2, 3) ** 2)
+TAPS /= TAPS.sum()
+
+
+def formula(resizer, images):
+    spec = resizer.spec
+
+    def resize(x):
+        nothing = Value(x.graph, "")
+        options = {"mode": "linear", "antialias": int(spec.antialias), "exclude_outside": int(spec.antialias)}
+        return x.apply("Resize", nothing, nothing, spec.size, axes=[2, 3], **options)
+
+    def blur(x):
+        if spec.padding == "edge":
+            x = x.apply("Pad", [0, 0, 2, 2] * 2, mode="edge")
+        for taps in (TAPS[None], TAPS[:, None]):
+            pads = [side // 2 * (spec.padding == "zeros") for side in taps.shape]
+            x = x.apply("Conv", np.tile(taps, (3, 1, 1, 1)), group=3, pads=pads * 2)
+        return x
+
+    out = finer = resize(images)
+    for alpha, beta in resizer.params.tolist():
+        images = blur(images)
+        coarser = resize(images)
+        out, finer = out + ((coarser - finer) * alpha + beta).apply("Tanh"), coarser
+    return out
+
+
+def formula_model(resizer, source, looped):
+    graph, work = Graph(), resizer.spec.work_size or source
+    x = images = Value(graph, "images")
+    if work != source:
+        area = MullerSpec(work, layers=0, base="area", value_range=(-1, 1))
+        x = add_muller(x, area, np.zeros((0, 2)), source)
+    if looped:
+        out = graph.for_each(x, lambda one: formula(resizer, one.reshape(1, 3, *work)).apply("Squeeze", [0]))
+    else:
+        out = formula(resizer, x.reshape(-1, 3, *work))
+    body = onnx.helper.make_graph(graph.nodes, "formula", [images.info(["batch", 3, *source])], [out.info()])
+    opsets = [onnx.helper.make_opsetid("", OPSET)]
+    return onnx.helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
+
+
+def our_model(resizer):
+    with tempfile.TemporaryDirectory() as folder:
+        rl.export_onnx(resizer, Path(folder, "resizer.onnx"))
+        return Path(folder, "resizer.onnx").read_bytes()
+
+
+def open_session(content):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle sessions take no core
+    return onnxruntime.InferenceSession(content, options)
+
+
+if __name__ == "__main__":
+    columns = ("Ours, ms an image", "Formula", "Ratio", "Formula, looped", "Ratio")
+    print_header("Settings", "Source", "work_size", "Size", "Batch", *columns)
+    for name, source, work_size, size in CASES:
+        settings = PAPER if name == "paper" else DEFAULT
+        resizer = rl.Muller.preset(
+            "resnet50", size=size, work_size=work_size, value_range=(-1, 1), **settings
+        )
+        models = {
+            "ours": our_model(resizer),
+            "formula": formula_model(resizer, source, looped=False),
+            "looped": formula_model(resizer, source, looped=True),
+        }
+        for batch in map(int, sys.argv[1:] or (1, 16)):
+            feed = {"images": np.random.default_rng(0).uniform(-1, 1, (batch, 3, *source)).astype(np.float32)}
+            calls = {key: partial(open_session(model).run, None, feed) for key, model in models.items()}
+            for peer in ("formula", "looped"):
+                np.testing.assert_allclose(calls["ours"]()[0], calls[peer]()[0], atol=2e-3)
+            ours, *peers = (ms / batch for ms in median_ms(calls, seconds=0.3).values())
+            cells = [cell for ms in peers for cell in (ms, f"{ms / ours:.1f}x")]
+            print_row(name, "x".join(map(str, source)), work_size, size, batch, ours, *cells)

@@ -1,0 +1,34 @@
+"""`resizelab export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def export(
+    run: Annotated[str, typer.Argument(help="A run, a saved model, a resizer file or a preset.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    part: Annotated[
+        Literal["all", "resizer", "backbone"],
+        typer.Option(help="The resizer makes thumbnails, and the backbone takes them."),
+    ] = "all",
+    uint8: Annotated[
+        bool,
+        typer.Option("--uint8", help="Take uint8 NHWC, not float NCHW. A resizer alone then gives it too."),
+    ] = False,
+    input_size: Annotated[
+        int | None, typer.Option(min=1, help="Fix the input's height and width. Default: any size.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a model or a resizer as ONNX, checked against torch."""
+    from ..io.onnx import export_onnx
+
+    written = export_onnx(run, out, part=part, uint8=uint8, input_size=input_size, overwrite=overwrite)
+    what = "resizer and backbone" if written["part"] == "all" else written["part"]
+    size = "x".join(map(str, written["input_size"] or ())) or "any size"
+    typer.echo(
+        f"Wrote the {what} to {typer.format_filename(out)}. "
+        f"It takes {written['input']} images of {size}, and matches torch."
+    )
