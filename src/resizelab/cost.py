@@ -18,6 +18,7 @@ from torch.utils.flop_counter import flop_registry
 
 from ._core.spec import Size, SizeLike, as_size
 from .nn import Muller
+from .nn.detector import at_full_load
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Meter(TorchDispatchMode):
 def count_cost(model: nn.Module, input_size: SizeLike) -> Cost:
     """Run one blank image through the model and count. The model and the random state are left as found."""
     meter = Meter()
-    with evaluating(model):
+    with evaluating(model), at_full_load(model):
         image = blank_image(model, as_size(input_size, "input_size"))
         with meter.watching(model):
             model(image)
@@ -109,7 +110,7 @@ def count_macs(model: nn.Module, input_size: SizeLike) -> int:
 
 def measure_latency(model: nn.Module, input_size: SizeLike, *, seconds: float = 0.3) -> float:
     """Median milliseconds for one image on the model's device, over `seconds` and at least five runs."""
-    with evaluating(model):
+    with evaluating(model), at_full_load(model):
         image = blank_image(model, as_size(input_size, "input_size"))
         for _ in range(2):  # the first runs choose and compile kernels
             _time_once(model, image)

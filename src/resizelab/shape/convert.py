@@ -11,6 +11,7 @@ from torch import nn
 from .._core.spec import Size, SizeLike, as_size
 from ..cost import count_macs
 from ..nn import Resized
+from ..nn.detector import is_detector
 from .adaptor import FrozenAdaptor, ShapeAdaptor
 from .budget import Budget, OutOfReach, budget_text, parse_budget
 from .latency import calibrated
@@ -23,6 +24,11 @@ from .settings import ShapeSettings, Site, find_adapted, keep_settings
 from .start import set_tilts, starting_tilts
 from .surgery import install
 from .twin import LayerError, weightless_twin
+
+NO_SHAPES_IN_DETECTORS = (
+    "A detector's anchors and pooling need feature maps at fixed strides, so it cannot learn shapes. "
+    "Learn its resizer alone."
+)
 
 
 def adapt(
@@ -108,6 +114,8 @@ def _convert(
 def _check_plain(backbone: nn.Module) -> None:
     if not isinstance(backbone, nn.Module):
         raise TypeError(f"The backbone must be a torch.nn.Module, got {type(backbone).__name__}.")
+    if any(map(is_detector, backbone.modules())):
+        raise ValueError(NO_SHAPES_IN_DETECTORS)
     if find_adapted(backbone) is not None or any(isinstance(m, ShapeAdaptor) for m in backbone.modules()):
         raise ValueError(
             f"This {type(backbone).__name__} already has shape adaptors. Pass the plain network."

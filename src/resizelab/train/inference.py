@@ -10,11 +10,12 @@ from accelerate import PartialState
 from .._core.documents import CONFIG_NAME, RESIZER_NAME, read_config
 from .._core.spec import FIXED_RESIZERS, Size, fixed_resizer
 from ..io import load
-from ..nn import CNNResizer, Muller, Resized
+from ..nn import CNNResizer, Muller, Resized, ResizedDetector
 from ..thumbnail.folders import find_images
 from ..thumbnail.make import resolve_resizer
 from .data.images import typical_size
 from .data.samples import Sample, fingerprint
+from .detection.frames import read_frame
 from .recipes import check_number
 from .reporter import Reporter
 from .scoring import measure_cost, run_model, score
@@ -75,7 +76,11 @@ def predict(
     model, task, config = open_run(run)
     wire = Wire(model, False, inputs, model.resizer.spec.size != _original_size(model, config))
     reporter = Reporter(False)
-    for outputs, chunk in run_model(wire, [Sample(str(path), path, "") for path in paths], reporter):
+    frames = map(read_frame, paths) if isinstance(model, ResizedDetector) else [None] * len(paths)
+    samples = [
+        Sample(str(path), path, frame and frame.size) for path, frame in zip(paths, frames, strict=True)
+    ]
+    for outputs, chunk in run_model(wire, samples, reporter):
         yield from map(OSError, chunk.unreadable)
         if chunk.samples:
             yield from task.predict(outputs, chunk.samples, top)

@@ -11,7 +11,7 @@ from .._core.spec import FIXED_RESIZERS, Size, as_size, fixed_resizer
 from ..cost import count_macs
 from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
-from ..nn import CNNResizer, Muller, Resized
+from ..nn import CNNResizer, Muller, Resized, ResizedDetector
 from ..shape import MODES, budget_text
 from .recipes import Recipe, check_number
 from .start import take_weights
@@ -70,8 +70,6 @@ class ModelSettings:
         check_choice("aliased", self.aliased, (True, False))
         if self.width is not None:
             check_number("width", self.width, float, 0)
-            if self.model not in PAPER_NETWORKS:
-                raise ValueError(f"{self.model} has a fixed width. Use one of {', '.join(PAPER_NETWORKS)}.")
         if self.shape is not None:
             check_choice("shape", self.shape, tuple(MODES))
         elif self.budget is not None or self.shape_options:
@@ -84,6 +82,8 @@ def build_model(settings: ModelSettings, recipe: Recipe, task: Task, start: Resi
     if recipe.drop_path and settings.model.startswith(TORCHVISION_PREFIX):  # some would ignore it silently
         raise ValueError(f"{settings.model} takes no stochastic depth. Set drop_path=0, or use timm's copy.")
     if settings.width is not None:
+        if settings.model not in PAPER_NETWORKS and not issubclass(task.wrapper, ResizedDetector):
+            raise ValueError(f"{settings.model} has a fixed width. Use one of {', '.join(PAPER_NETWORKS)}.")
         options["width"] = settings.width
     pretrained = bool(settings.pretrained) and start is None
     try:

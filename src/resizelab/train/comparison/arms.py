@@ -9,10 +9,13 @@ from typing import Any
 
 from ..._core.choices import check_choice
 from ..._core.spec import FIXED_RESIZERS
+from ...nn import ResizedDetector
 from ...shape import MODES
+from ...shape.convert import NO_SHAPES_IN_DETECTORS
 from ..fitting import fit
 from ..recipes import resolve_recipe
 from ..settings import RESIZERS, ModelSettings, build_resizer, resizer_option_names
+from ..tasks import TASKS
 
 DEFAULT_ARMS = ("bilinear", "bicubic", "sharpen", "muller")
 MAX_VARIANTS = 1000
@@ -123,6 +126,10 @@ def _check(variant: Variant) -> None:
     overrides = {name: value for name, value in variant.options.items() if name not in of_fit}
     resolve_recipe(variant.options.get("recipe", "default"), overrides)
     build_resizer(variant.model_settings())
+    task = variant.options.get("task", "classify")
+    check_choice("task", task, tuple(TASKS))
+    if "shape" in variant.options and issubclass(TASKS[task].wrapper, ResizedDetector):
+        raise ValueError(NO_SHAPES_IN_DETECTORS)
 
 
 def _show(value: Any) -> str:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ..._core.spec import Size
@@ -16,7 +17,7 @@ from .arms import Variant, plan_variants
 _WIDEST_GAP = 32  # between the sizes that a windowed transformer accepts, mostly
 
 
-def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any]) -> Variant:
+def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any], data: Path) -> Variant:
     """`config` is that of one of the variant's runs, whose mean cost is `macs`."""
     work_size = tuple(config["settings"]["work_size"])
     of_arm = {"resizer", "resizer_options", "shape", "shape_options", "budget"}
@@ -25,6 +26,7 @@ def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any]) ->
     (plain,) = plan_variants(["bilinear"], {}, shared | {"work_size": work_size})
     settings = replace(plain.model_settings(), pretrained=False)
     task = TASKS[config["settings"]["task"]](config["classes"])
+    task.check_training(task.read(data), data)  # a detector's head depends on the data
     height, width = settings.size
 
     @cache

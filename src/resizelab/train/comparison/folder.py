@@ -26,7 +26,7 @@ class ComparisonFolder:
         self._shared = json.loads(json.dumps(shared, default=str))
 
     def open(self, overwrite: bool) -> None:
-        """Raise unless the folder is new or holds this comparison. `overwrite` discards a comparison's runs."""
+        """Raise unless the folder is new or holds this comparison. `overwrite` discards its runs."""
         if self.path.is_file():
             raise NotADirectoryError(f"{self.path} is a file. Give a folder as --out.")
         if not (self.path / SUMMARY_NAME).exists():

@@ -12,9 +12,9 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from ..._core.choices import check_choice
 from ..._core.documents import read_config
 from ..._core.spec import SizeLike, as_size
+from ..data.cache import reusing_decoded
 from ..data.samples import fingerprint
 from ..fitting import fit
 from ..processes import join_processes, on_first_process
@@ -71,7 +71,7 @@ def compare(
     }
     watching = {"eval_every": 0} | {name: options.pop(name) for name in _WATCHING if name in options}
     variants = plan_variants([name for name in names if name], sweep or {}, options)
-    check_choice("task", options.setdefault("task", "classify"), tuple(TASKS))
+    options.setdefault("task", "classify")
     data = Path(data)
     for name, path in (("data", data), ("start", options.get("start"))):
         if path is not None and Path(path).resolve().is_relative_to(Path(out).resolve()):
@@ -103,7 +103,8 @@ def compare(
             study.record(finished=False)
         return True
 
-    return study.record(finished=train(variants) and train(study.add_equal_cost_baselines()))
+    with reusing_decoded():
+        return study.record(finished=train(variants) and train(study.add_equal_cost_baselines()))
 
 
 def _shared(data: Path, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,7 +137,7 @@ class _Study:
         for variant in [variant for variant in self.variants if variant.changes_cost]:
             macs = statistics.fmean(run["macs"] for run in self.runs[variant.label])
             config = on_first_process(partial(read_config, self.folder.run_folder(variant, 0)))
-            plain = equal_cost_variant(variant, macs, config)
+            plain = equal_cost_variant(variant, macs, config, self.data)
             self.equal_cost[variant.label] = known.setdefault(plain.label, plain).label
         self.variants = list(known.values())
         return self.variants
