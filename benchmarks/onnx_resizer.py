@@ -3,8 +3,8 @@
 python benchmarks/onnx_resizer.py [BATCH...]
 
 The formula gets its fastest form: a fixed input size, pixels already in [-1, 1], and each blur as two 1-D
-depthwise convolutions (one 5x5 convolution, or shifted sums, take twice as long or more). ONNX has no area
-resize, so where one is needed the formula borrows ours. "Looped" also borrows our loop over the batch.
+depthwise convolutions (one 5x5 convolution, or shifted sums, are much slower). ONNX has no area
+resize, so where one is needed the formula borrows ours. A loop over the batch, like ours, gains it little.
 """
 
 import sys
@@ -60,16 +60,13 @@ def formula(resizer, images):
     return out
 
 
-def formula_model(resizer, source, looped):
+def formula_model(resizer, source):
     graph, work = Graph(), resizer.spec.work_size or source
     x = images = Value(graph, "images")
     if work != source:
         area = MullerSpec(work, layers=0, base="area", value_range=(-1, 1))
         x = add_muller(x, area, np.zeros((0, 2)), source)
-    if looped:
-        out = graph.for_each(x, lambda one: formula(resizer, one.reshape(1, 3, *work)).apply("Squeeze", [0]))
-    else:
-        out = formula(resizer, x.reshape(-1, 3, *work))
+    out = formula(resizer, x.reshape(-1, 3, *work))
     body = onnx.helper.make_graph(graph.nodes, "formula", [images.info(["batch", 3, *source])], [out.info()])
     opsets = [onnx.helper.make_opsetid("", OPSET)]
     return onnx.helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
@@ -84,28 +81,29 @@ def our_model(resizer):
 def open_session(content):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 2
+    options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle sessions take no core
     return onnxruntime.InferenceSession(content, options)
 
 
+def both_models(name, source, work_size, size):
+    settings = PAPER if name == "paper" else DEFAULT
+    resizer = rl.Muller.preset("resnet50", size=size, work_size=work_size, value_range=(-1, 1), **settings)
+    return {"ours": our_model(resizer), "formula": formula_model(resizer, source)}
+
+
+def print_timing(case, models, batch):
+    name, source, work_size, size = case
+    feed = {"images": np.random.default_rng(0).random((batch, 3, *source), np.float32) * 2 - 1}
+    calls = {key: partial(open_session(model).run, None, feed) for key, model in models.items()}
+    np.testing.assert_allclose(calls["ours"]()[0], calls["formula"]()[0], atol=2e-3)
+    ours, peer = (ms / batch for ms in median_ms(calls, seconds=0.2).values())
+    print_row(name, "x".join(map(str, source)), work_size, size, batch, ours, peer, f"{peer / ours:.1f}x")
+
+
 if __name__ == "__main__":
-    columns = ("Ours, ms an image", "Formula", "Ratio", "Formula, looped", "Ratio")
-    print_header("Settings", "Source", "work_size", "Size", "Batch", *columns)
-    for name, source, work_size, size in CASES:
-        settings = PAPER if name == "paper" else DEFAULT
-        resizer = rl.Muller.preset(
-            "resnet50", size=size, work_size=work_size, value_range=(-1, 1), **settings
-        )
-        models = {
-            "ours": our_model(resizer),
-            "formula": formula_model(resizer, source, looped=False),
-            "looped": formula_model(resizer, source, looped=True),
-        }
-        for batch in map(int, sys.argv[1:] or (1, 16)):
-            feed = {"images": np.random.default_rng(0).uniform(-1, 1, (batch, 3, *source)).astype(np.float32)}
-            calls = {key: partial(open_session(model).run, None, feed) for key, model in models.items()}
-            for peer in ("formula", "looped"):
-                np.testing.assert_allclose(calls["ours"]()[0], calls[peer]()[0], atol=2e-3)
-            ours, *peers = (ms / batch for ms in median_ms(calls, seconds=0.3).values())
-            cells = [cell for ms in peers for cell in (ms, f"{ms / ours:.1f}x")]
-            print_row(name, "x".join(map(str, source)), work_size, size, batch, ours, *cells)
+    print_header("Settings", "Source", "work_size", "Size", "Batch", "Ours, ms an image", "Formula", "Ratio")
+    exports = [both_models(*case) for case in CASES]
+    for batch in map(int, sys.argv[1:] or (1, 16)):
+        for case, models in zip(CASES, exports, strict=True):
+            print_timing(case, models, batch)

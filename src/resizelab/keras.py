@@ -21,14 +21,14 @@ class KerasResizer(NamedTuple):
 def to_keras(resizer: ResizerSource, *, change_border: bool = False) -> KerasResizer:
     """Describe a `Muller`, a `Resized`, a resizer file, a run or a preset as the authors' layer.
 
-    That layer pads with zeros. A resizer that repeats the edge pixel is refused unless `change_border` is set.
+    That layer pads with zeros, so a resizer that repeats the edge pixel needs `change_border`.
     """
     resolved = resolve_resizer(resizer)
     spec, params = resolved.spec, resolved.params
     if spec.padding == "edge" and spec.kernel_size > 1 and params[:, 0].any() and not change_border:
         raise ValueError(
-            'This resizer has padding="edge", and the Keras layer pads with zeros, which draws a frame around '
-            'each image. Train with padding="zeros", or pass change_border=True to accept the frame.'
+            'This resizer has padding="edge", and the Keras layer pads with zeros, which draws a frame. '
+            'Train with padding="zeros", or pass change_border=True to accept the frame.'
         )
     arguments = {
         "target_size": spec.size,
@@ -56,8 +56,8 @@ def from_keras(
 ) -> dict[str, Any]:
     """Return the arguments of the `Muller` that gives the layer's output for the same numbers.
 
-    `init_weights` is the layer's `get_weights()`, or its argument of that name: weight_1, bias_1, weight_2 and
-    so on. The other arguments are those that the layer was built with, and have its defaults.
+    `init_weights` is the layer's `get_weights()`, or its argument of that name: weight_1, bias_1, weight_2
+    and so on. The other arguments are those that the layer was built with, and have its defaults.
     """
     spec = MullerSpec(
         target_size,
@@ -73,7 +73,7 @@ def from_keras(
     )
     if np.shape(init_weights) != (2 * spec.layers,):
         raise ValueError(
-            f"{spec.layers} layers need a flat list of {2 * spec.layers} numbers, a weight and a bias for each; "
-            f"got {init_weights!r}. Pass the layer's get_weights() and its num_layers."
+            f"{spec.layers} layers need a flat list of {2 * spec.layers} numbers, a weight and a bias "
+            f"for each; got {init_weights!r}. Pass the layer's get_weights() and its num_layers."
         )
     return {**asdict(spec), "params": check_params(np.reshape(init_weights, (-1, 2)), spec.layers).tolist()}

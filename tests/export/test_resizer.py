@@ -62,9 +62,9 @@ def test_every_setting_at_any_size(exported, options, sources, uint8):
 @pytest.mark.parametrize("antialias", [False, True])
 def test_a_wide_photo_matches_the_formula(exported, antialias):
     """Float32 coordinates would be too coarse this far from the origin."""
-    run = exported(rl.Muller((8, 224), antialias=antialias, value_range=(-1, 1), params=PARAMS))
-    images = torch.rand(1, 1, 21, 8191) * 2 - 1
-    want = references.muller(images.double(), PARAMS, (8, 224), antialias=antialias)
+    run = exported(rl.Muller((9, 224), antialias=antialias, value_range=(-1, 1), params=PARAMS))
+    images = torch.rand(2, 2, 33, 8191) * 2 - 1
+    want = references.muller(images.double(), PARAMS, (9, 224), antialias=antialias)
     torch.testing.assert_close(run(images).double(), want, atol=2e-5, rtol=0)
 
 

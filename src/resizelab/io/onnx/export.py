@@ -38,7 +38,7 @@ def export_onnx(
     """Write `model` as one ONNX file, once ONNX Runtime has given torch's results. Return its metadata.
 
     `model` is a module, a run's or a saved model's folder, a resizer file or a preset's name. It is not
-    changed. `part` is "all", or the "resizer" or the "backbone" of a `Resized`; the backbone takes thumbnails.
+    changed. `part` is "all", the "resizer" or the "backbone" of a `Resized`. A backbone takes thumbnails.
     The input is float NCHW, or with `uint8`, uint8 NHWC, as is then the output of a resizer alone. Its batch,
     height and width are free; `input_size` fixes the last two. docs/export.md has the details.
     """

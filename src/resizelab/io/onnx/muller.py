@@ -18,6 +18,9 @@ from .columns import ColumnPass, chunked_pass, windowed_pass
 from .graph import FLOAT, INT64, UINT8, Value
 from .windows import COLUMNS, ROWS, Windows, after_area_resize, fixed_windows, free_windows
 
+# Larger float images are resized one channel at a time, or their intermediate results outgrow the cache.
+_CACHED_PIXELS = 512 * 512
+
 
 def add_muller(images: Value, spec: MullerSpec, params: np.ndarray, source: Size | None = None) -> Value:
     """Resize float NCHW or uint8 NHWC `images` to float NCHW. `source` is their size, where that is fixed."""
@@ -85,10 +88,19 @@ def _resize(
             out = out + (reduce(add, details) if out_radius == 1 else reduce(add, details) * out_radius)
         if filled_width > width:
             out = out.apply("Slice", [0], [width], [1])
-        out = out.apply("Flatten", axis=2).permute(1, 0).reshape(-1, blocks * ROWS, width)
-        return out.apply("Slice", [0], [height], [1]) if height % ROWS else out
+        return out.apply("Flatten", axis=2).permute(1, 0)
 
-    return images.graph.for_each(images, resize)
+    graph, shape = images.graph, images.apply("Shape", dtype=INT64)
+    channels = shape.take([3 if is_bytes else 1])
+    if not is_bytes:
+        sides = shape.take([2, 3])
+        together = (
+            sides.apply("ReduceProd").test("Greater", _CACHED_PIXELS).where(graph.constant([1]), channels)
+        )
+        images = images.apply("Reshape", graph.op("Concat", [-1], together, sides, axis=0))
+    out_shape = graph.op("Concat", [-1], channels, [blocks * ROWS, width], axis=0)
+    out = graph.for_each(images, resize).apply("Reshape", out_shape)
+    return out.apply("Slice", [0], [height], [2]) if height % ROWS else out
 
 
 def _blocks(spec: MullerSpec) -> tuple[int, int]:
