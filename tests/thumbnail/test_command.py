@@ -253,6 +253,8 @@ def test_pipes_and_folders_in_the_way_are_errors(run):
     os.mkfifo("in/e.jpg")
     status, errors = run("in", "--out", "out")
     assert (status, len(errors), run.summary) == (1, 4, "1 written, 4 failed")
+    run("in", "--out", "out", "--overwrite")
+    assert run.summary == "1 written, 1 up to date, 3 failed" and not Path("out/nowhere").exists()
 
 
 KILLED_AT_THE_THIRD_CALL = """

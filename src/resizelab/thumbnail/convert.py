@@ -62,8 +62,8 @@ class Converter(NamedTuple):
         if existing and not self.overwrite:
             self._check_replaceable(job, existing, bare, mark)
         try:
-            content = with_mark(bare, self.image_format, mark)
-            publish(job.target, content, replace=self.overwrite or existing is not None)
+            replace = existing is not None or (self.overwrite and job.target.is_symlink())  # a broken link
+            publish(job.target, with_mark(bare, self.image_format, mark), replace=replace)
         except OSError as error:
             raise _unwritable(job, error) from error
         return "written"

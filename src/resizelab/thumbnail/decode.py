@@ -87,7 +87,7 @@ def decode_image(source: ImageSource, work_size: SizeLike | None = None) -> Deco
     if isinstance(source, str | os.PathLike):
         with open(source, "rb", buffering=0) as file:  # noqa: PTH123  # making a Path takes as long again
             # One read, not many: threads queue for the interpreter after each.
-            is_short = os.fstat(file.fileno()).st_size <= _WHOLE_FILE_BYTES
+            is_short = 0 < os.fstat(file.fileno()).st_size <= _WHOLE_FILE_BYTES
             stream = io.BytesIO(file.readall()) if is_short else io.BufferedReader(file)
             return _decode(stream, source_name(source), least)
     raise TypeError(
