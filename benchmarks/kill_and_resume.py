@@ -2,13 +2,16 @@
 
     python benchmarks/kill_and_resume.py DATA --model NAME --size N [fit's other options]
 
-Every option but those below goes to fit. Each kill waits until its call has written a checkpoint, so none
-lands in imports. Then it falls at a random time, or inside the next write; the last falls in saving the run.
+Every option but those below goes to fit, which needs a few more epochs than there are kills. Each kill waits
+for an epoch's line, so none lands in imports and they spread over the run. It then falls after a random share
+of an epoch, or in the next write after that. The last falls while the run is saved.
 """
 
 import argparse
 import json
 import random
+import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +19,11 @@ import time
 from pathlib import Path
 
 COMPARED = ("model.safetensors", "resizer.json")
+MOMENTS = {
+    "at any moment": lambda drafts: drafts.exists(),
+    "in a checkpoint's write": lambda drafts: (drafts / "checkpoint").exists(),
+    "in saving the run": lambda drafts: any(path.name != "checkpoint" for path in drafts.glob("*")),
+}
 
 
 def wait_until(process, condition):
@@ -25,23 +33,19 @@ def wait_until(process, condition):
         time.sleep(0.001)
 
 
-def written(path):
-    return path.stat().st_mtime_ns if path.exists() else None
-
-
-def kill_once(command, run, moment, delay):
-    """Return the lines that the call printed."""
-    checkpoint, drafts = run.with_name(f"{run.name}.checkpoint"), run.with_name(f".{run.name}.drafts")
-    before = written(checkpoint)
+def kill_once(command, run, moment, epoch, delay):
+    """Return what the call printed."""
+    drafts = run.with_name(f".{run.name}.drafts")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        wait_until(process, lambda: written(checkpoint) != before)
+        printed = ""
+        for line in process.stderr:
+            printed += line
+            if (found := re.match(r"Epoch (\d+)/", line)) and int(found[1]) >= epoch:
+                break
         time.sleep(delay)
-        if moment == "writing a checkpoint":
-            wait_until(process, (drafts / "checkpoint").exists)
-        elif moment == "saving the run":
-            wait_until(process, lambda: any(path.name != "checkpoint" for path in drafts.iterdir()))
+        wait_until(process, lambda: MOMENTS[moment](drafts))
         process.kill()
-        return process.stderr.read().splitlines()
+    return printed
 
 
 def main():
@@ -55,16 +59,21 @@ def main():
         whole, killed = Path(folder, "whole"), Path(folder, "killed")
         fit = [sys.executable, "-m", "resizelab", "fit", *options]
         subprocess.run([*fit, "--out", whole], check=True)
-        seconds = sum(epoch["seconds"] for epoch in json.loads((whole / "history.json").read_text()))
-        share = seconds / args.kills
-        command = [*fit, "--out", killed, "--checkpoint-every", str(share / 4)]
-        moments = ["training", "writing a checkpoint"] * args.kills
-        for number, moment in enumerate([*moments[: args.kills - 1], "saving the run"], 1):
-            delay = 0 if moment == "saving the run" else draw.uniform(0, 0.8 * share)
-            lines = kill_once(command, killed, moment, delay)
-            start = next((line.rpartition(", ")[2] for line in lines if "Continuing" in line), "afresh.")
+        history = json.loads((whole / "history.json").read_text())
+        seconds = statistics.median(epoch["seconds"] for epoch in history)
+        command = [*fit, "--out", killed, "--checkpoint-every", str(seconds / 2)]
+        *early, last = MOMENTS
+        for number in range(1, args.kills + 1):
+            moment = last if number == args.kills else early[number % 3 == 0]
+            epoch = number * (len(history) - 1) // args.kills
+            delay = 0 if moment == last else draw.uniform(0, seconds)
+            began = re.search(
+                r"Continuing .*, (after .*)\.", kill_once(command, killed, moment, epoch, delay)
+            )
             left = sorted(path.name for path in Path(folder).glob(".*.drafts/*"))
-            print(f"Kill {number} while {moment}. It had started {start} Drafts left: {left}", flush=True)
+            print(
+                f"Kill {number}, {moment}: began {began[1] if began else 'afresh'}, left {left}", flush=True
+            )
         subprocess.run(command, check=True)
 
         names = [name for name in COMPARED if (whole / name).exists()]

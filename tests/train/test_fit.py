@@ -125,7 +125,7 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
                 "size": 32,
                 "head_dropout": 0.5,
             },
-            "no last layer",
+            "no single last layer",
         ),
     ],
 )

@@ -183,6 +183,36 @@ def test_a_tracker_that_is_not_installed_is_an_error(tiny_fit, data, tmp_path, m
         tiny_fit(data, tmp_path / "run", log_with=["tensorboard"])
 
 
+def write_lists(data, root):
+    """The images as a list of scores and as a COCO set, in which the third has no box."""
+    sources = sorted(data.glob("train/*/[01].png"))
+    images = [{"id": n, "file_name": f"{n}.png", "width": 37, "height": 31} for n in range(len(sources))]
+    box = {"category_id": 1, "bbox": [4, 4, 20, 20], "area": 400, "iscrowd": 0}
+    boxes = [box | {"id": n + 1, "image_id": n} for n in (0, 1, 3, 4, 5)]
+    document = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "thing"}]}
+    (root / "annotations").mkdir(parents=True)
+    for split in ("train2017", "val2017"):
+        (root / split).mkdir()
+        (root / f"annotations/instances_{split}.json").write_text(json.dumps(document))
+        for image, source in zip(images, sources, strict=True):
+            shutil.copy(source, root / split / image["file_name"])
+    rows = (f"{split}/{n}.png,{n + 0.5}\n" for split in ("train2017", "val2017") for n in range(6))
+    (root / "scores.csv").write_text("image,score\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    "recipe, task, source, width",
+    [("muller-ava", "quality", "scores.csv", None), ("muller-coco", "detect", "", 1 / 16)],
+)
+def test_the_papers_recipes_train_their_tasks(tiny_fit, data, tmp_path, recipe, task, source, width):
+    write_lists(data, tmp_path / "data")
+    settings = {"model": "test_resnet", "pretrained": False, "width": width, "size": 32, "work_size": 45}
+    settings |= {"task": task, "recipe": recipe, "batch_size": 4, "accumulate": 2, "epochs": 1}
+    run = tiny_fit(tmp_path / "data" / source, tmp_path / "run", **settings)
+    assert run.history[0]["loss"] > 0
+    assert rl.load(run.folder).resizer.params.all()
+
+
 def test_the_loop_trains_a_model_without_a_run(run, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     dataset, recipe = Classification.read(data), Recipe(epochs=1, batch_size=4)

@@ -38,7 +38,7 @@ def _gather(
         int | None, typer.Option(help="Put JPEG compression, 1 to 100, between the resizer and the network.")
     ] = None,
     task: Annotated[
-        str, typer.Option(help="What the labels mean: classify, detect or quality.")
+        str, typer.Option(help="What the labels mean: classify, detect, detect-boxes or quality.")
     ] = "classify",
     start: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Fine-tune the network of a finished run.")
@@ -46,7 +46,10 @@ def _gather(
     pretrained: Annotated[
         bool | None, typer.Option(help="Start from timm's weights (the default), or from random ones.")
     ] = None,
-    width: Annotated[float | None, typer.Option(help="Multiplies the channels of a paper_* network.")] = None,
+    width: Annotated[
+        float | None,
+        typer.Option(help="Multiplies the channels of a paper_* network, or of a detector's heads."),
+    ] = None,
     budget: Annotated[
         str | None, typer.Option(help="For learned shapes: 50%, 1.2GMAC, 200MB or 8ms.")
     ] = None,

@@ -57,6 +57,3 @@ class Checkpoint:
             file.flush()
             os.fsync(file.fileno())  # or a power cut could leave the new name on half the bytes
         self._draft.replace(self.path)
-
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)

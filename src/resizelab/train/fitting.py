@@ -182,7 +182,7 @@ class _Job:
         if metrics is None:
             self.folder.check()  # now under the lock
         else:
-            self._checkpoint.remove()
+            self.folder.finish()
         return metrics
 
     def _start_loop(self, model: Resized, state: dict[str, Any] | None) -> Loop:
@@ -217,7 +217,7 @@ class _Job:
             "data": self.data.record,
         }
         self.folder.save(trained, config, metrics, loop.history)
-        self._checkpoint.remove()
+        self.folder.finish()
         return metrics
 
 

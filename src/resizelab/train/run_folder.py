@@ -100,6 +100,11 @@ class RunFolder:
             self._real.rename(self.drafts / "replaced")
         draft.rename(self._real)
 
+    def finish(self) -> None:
+        """The checkpoint goes last: while it is there, a further call will come and tidy up."""
+        shutil.rmtree(self.drafts, ignore_errors=True)
+        self.checkpoint.unlink(missing_ok=True)
+
 
 def _json(value: object) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
