@@ -47,7 +47,7 @@ def test_classes_are_in_id_order_and_keep_their_ids(coco):
         ("annotations/instances_{}.json", "images/{}", "val"),
         ("annotations/{}.json", "{}", "validation"),
         ("{}/_annotations.coco.json", "{}", "valid"),
-        ("{}/labels.json", "{}/data", "test"),
+        ("{}/labels.JSON", "{}/data", "test"),
         ("coco_{}.json", "coco_{}", "val"),
     ],
 )
@@ -89,6 +89,11 @@ def test_numbers_may_be_written_as_text_or_floats(read_one):
 def test_a_parent_category_under_a_class_name_is_no_class(read_one):
     dataset = read_one({}, categories=[{"id": 0, "name": "cat"}, {"id": 3, "name": "cat"}])
     assert (dataset.classes, dataset.category_ids) == (["cat"], [3])
+
+
+def test_a_class_needs_a_name(read_one):
+    with pytest.raises(ValueError, match=r"categories\[0\]: its name is empty"):
+        read_one({}, categories=[{"id": 3, "name": None}])
 
 
 def test_masks_on_some_objects_only_mean_boxes(read_one):

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 import torch
 from torchvision.models.detection import FasterRCNN, RetinaNet
@@ -141,3 +144,10 @@ def test_misuse_is_explained():
         ResizedDetector(torch.nn.Conv2d(3, 3, 1), rl.Muller(8))
     with pytest.raises(ValueError, match="is a timm model"):
         tiny("torchvision:resnet18")
+
+
+def test_the_documented_example_runs():
+    page = (Path(__file__).parents[2] / "docs/detection.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert [result["size"].tolist() for result in names["results"]] == [[480, 640], [300, 200]]

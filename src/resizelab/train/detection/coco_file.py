@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ class CocoFile:
         self.categories: dict[int, str] = {}
         for index, entry in enumerate(document["categories"]):
             with self._reading("categories", index):
-                number, name = _whole(entry["id"], "id"), str(entry["name"]).strip()
+                number, name = _whole(entry["id"], "id"), _class_name(entry["name"])
                 if self.categories.setdefault(number, name) != name:
                     raise ValueError(f"its id, {number}, is also that of {self.categories[number]!r}")
         self._images = self._read_images(document["images"])
@@ -136,6 +137,12 @@ def _parse(path: Path) -> dict[str, list[_Entry]]:
         if not isinstance(document, dict) or not isinstance(document.get(part), list):
             raise ValueError(f'{path} is not a COCO annotation file: it has no list of "{part}".')
     return document
+
+
+def _class_name(value: Any) -> str:
+    if value is None or not str(value).strip():
+        raise ValueError("its name is empty")
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _stated_size(image: _Entry) -> Size | None:

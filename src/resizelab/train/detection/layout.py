@@ -38,7 +38,7 @@ def find_splits(data: Path) -> Splits:
 
 def _annotation_files(data: Path) -> list[Path]:
     def found(pattern: str) -> list[Path]:
-        paths = data.glob(pattern)
+        paths = data.glob(pattern.replace(".json", ".[jJ][sS][oO][nN]"))
         return sorted(path for path in paths if not any(map(is_hidden, path.relative_to(data).parts)))
 
     in_splits = [file for file in found("*/*.json") if _split_in(file.parent.name)]
