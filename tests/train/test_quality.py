@@ -43,6 +43,21 @@ def test_the_correlations_are_scipys():
         task.check_held_out([Sample("a", b"", Rating(3.0))] * 2)
 
 
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("test_efficientnet", {}),
+        ("paper_vgg16", {"width": 1 / 16}),
+        ("torchvision:squeezenet1_1", {}),
+        ("deit_tiny_distilled_patch16_224", {"depth": 1}),
+    ],
+)
+def test_any_kind_of_head_is_saved_on_the_users_scale(tmp_path, name, options):
+    network = Quality(["mean 55, deviation 15"]).build(name, False, (32, 32), **options).eval()
+    rl.save(network, tmp_path / "model")
+    assert rl.load(tmp_path / "model")(torch.rand(1, 3, 32, 32)).item() == pytest.approx(55)
+
+
 @pytest.fixture(scope="module")
 def rated(tmp_path_factory):
     """Forty noisy images. Image n is worth n / 39, which shows as its brightness."""

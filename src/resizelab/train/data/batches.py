@@ -81,7 +81,7 @@ class Batches:
 
         jobs: Iterator[Job]
         if isinstance(self._pixels, np.ndarray):
-            jobs = (partial(self._pixels.take, indices, axis=0) for indices in order)
+            jobs = (partial(self._pixels.__getitem__, indices) for indices in order)
         else:
             jobs = self._pixels.jobs(order)
         threads = min(MAX_THREADS, torch.get_num_threads())

@@ -61,6 +61,8 @@ def _name(table: Table, row: int, value: Any, names: list[str]) -> str | None:
                 "or pass --task quality for ratings.",
             )
         value = int(number)
+    if isinstance(value, str) and value.isdecimal() and not value.isascii():  # such as full-width digits
+        value = int(value)
     if not names:
         return str(value)
     if value not in range(len(names)):

@@ -100,7 +100,8 @@ def _cut(samples: Sequence[Sample], length: int) -> list[list[Sample]]:
 def typical_size(samples: Sequence[Sample], split: str) -> Size:
     """The median (height, width) of a spread of the samples. Raises if none can be read."""
     order = np.random.default_rng(0).permutation(len(samples))
-    sizes, cause, start = {}, "", 0
+    sizes: dict[int, tuple[int, ...]] = {}
+    cause, start = "", 0
     while len(sizes) < _TYPICAL_OF and start < len(samples):  # growing rounds, each read in file order
         stop = 2 * start or _TYPICAL_OF
         ranks = start + np.argsort(order[start:stop])

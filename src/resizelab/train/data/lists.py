@@ -50,7 +50,7 @@ def read_list(file: Path, labels: Labels, *, surely: bool) -> Table:
     table.notes = notes
     finder, strays = _Finder(file), []
     for line, row in read_rows(file, sheet):
-        name = row[sheet.image].replace("\\", "/")
+        name = row[sheet.image].replace("\\", "/").removesuffix(".0")  # an id that became a float
         if finder.may_be_image(name):
             lines.append(line)
             table.names.append(name)
@@ -62,7 +62,7 @@ def read_list(file: Path, labels: Labels, *, surely: bool) -> Table:
         notes.append(f"Left out {len(strays):,} rows of {file} that name no image: {', '.join(strays[:5])}.")
     if not lines:
         raise UnsuitableError(f"{file} lists no images. Add a row for each.")
-    splits = splits_of_rows(table) or [split_of_path(Path(file.name))] * len(lines)
+    splits = splits_of_rows(table) or [split_of_path(Path(file.name)) or ""] * len(lines)
     names = defaultdict(list)
     for split, name in zip(splits, table.names, strict=True):
         names[split].append(name)
@@ -99,12 +99,12 @@ class _Finder:
             raise ValueError(f"{name} in {self._file} may be {' or '.join(matches)}. Write the whole name.")
         return place / (last if last in matches else matches[0]) if matches else None
 
-    def choose_folder(self, names: Sequence[str], split: str | None, notes: list[str]) -> Path:
+    def choose_folder(self, names: Sequence[str], split: str, notes: list[str]) -> Path:
         """One folder for all of a split: train/1.jpg must never stand in for a missing val/1.jpg."""
         root = self._file.parent
         probes = names[:: max(1, len(names) // _PROBES)]
         splits = {folder: split_of_path(folder.relative_to(root)) for folder in self._folders}
-        own = [folder for folder in self._folders if split and splits[folder] == split]
+        own = [folder for folder in self._folders if splits[folder] == split]
         usual = [root, *own, *filter(_is_images, self._folders[1:])]
         others = [folder for folder in self._folders if folder not in usual]
         for folders in (usual, others, [root.resolve().parent]):

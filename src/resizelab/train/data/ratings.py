@@ -98,11 +98,21 @@ def _histograms(table: Table, counts: dict[int, list[Any]]) -> list[Rating | Non
         if 0 < len(votes) < len(cells) or min(votes, default=0) < 0:
             score = next(s for s, cell in zip(counts, cells, strict=True) if cell is None or cell < 0)
             raise table.fault(row, f"has {counts[score][row]!r} votes for score {score}. Write 0 or more.")
-        if total := sum(votes):
+        total = sum(votes)
+        if any(vote % 1 for vote in votes):
+            _refuse_thousands_points(table, row, [str(values[row]) for values in counts.values()], total)
+        if total:
             ratings.append(Rating(sum(s * n for s, n in zip(counts, votes, strict=True)) / total, votes))
         else:
             ratings.append(None)
     return ratings
+
+
+def _refuse_thousands_points(table: Table, row: int, cells: list[str], total: float) -> None:
+    """Shares are welcome, but 1.090 among whole counts may be a thousand and ninety."""
+    pointed = [cell for cell in cells if _THOUSANDS.fullmatch(cell.replace(".", ","))]
+    if pointed and any(map(str.isdigit, cells)) and round(total) not in (1, 100):
+        raise table.fault(row, f"has {pointed[0]} votes. Write counts without thousands separators.")
 
 
 def _numbers(table: Table, values: list[Any], what: str) -> list[float | None]:

@@ -11,8 +11,10 @@ from typing import TextIO
 from ...thumbnail.folders import is_image_name
 from .table import SPLIT_WORDS, UnsuitableError, column_key
 
-_IMAGE_COLUMNS = ("image", "img", "image_path", "img_path", "file_name", "filename", "file_path", "filepath")
-_IMAGE_COLUMNS += ("filepaths", "path", "file", "image_name", "image_file", "image_id", "image_num")
+_IMAGE_COLUMNS = (
+    *("image", "img", "image_path", "img_path", "file_name", "filename", "file_path", "filepath"),
+    *("filepaths", "path", "file", "image_name", "image_file", "image_id", "image_num"),
+)
 _VAGUE_COLUMNS = ("id", "name")
 _AVA_HEADINGS = ["index", "image", *(f"votes_{n}" for n in range(1, 11)), "tag_1", "tag_2", "challenge"]
 _SEPARATORS = "\t;|, "  # the comma late: beside the others, it may be a decimal one

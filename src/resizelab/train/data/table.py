@@ -72,7 +72,7 @@ def split_of_path(relative: Path) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
 
 
-def split_column(columns: dict[str, list[Any]]) -> str | None:
+def _split_column(columns: dict[str, list[Any]]) -> str | None:
     """The column that says each row's split. By its name alone, it could be any other kind of set."""
     for key in SPLIT_COLUMNS:
         if any(_split_word(key, value) for value in columns.get(key, ())):
@@ -81,7 +81,9 @@ def split_column(columns: dict[str, list[Any]]) -> str | None:
 
 
 def splits_of_rows(table: Table) -> list[str] | None:
-    if (key := split_column(table.columns)) is None:
+    if (key := _split_column(table.columns)) is None:
+        if table.columns.pop("split", None):
+            table.notes.append(f"Not using column split of {table.file}: it has no train, val or test.")
         return None
     splits = []
     for row, value in enumerate(table.columns[key]):
