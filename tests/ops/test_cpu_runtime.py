@@ -150,4 +150,4 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocker))
     prelude = f"import resizelab; assert resizelab.__file__.startswith({str(copy)!r})"
     check_in_a_new_process(prelude, PYTHONPATH=str(tmp_path), **places)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))

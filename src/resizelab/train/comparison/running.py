@@ -17,9 +17,11 @@ from ..._core.spec import SizeLike, as_size
 from ..data.cache import reusing_decoded
 from ..data.samples import fingerprint
 from ..fitting import fit
+from ..inference import open_run
 from ..processes import join_processes, on_first_process
 from ..recipes import check_number
 from ..reporter import Reporter
+from ..scoring import measure_cost
 from ..start import read_run
 from ..tasks import TASKS
 from .arms import DEFAULT_ARMS, Variant, plan_variants
@@ -142,12 +144,19 @@ class _Study:
         self.variants = list(known.values())
         return self.variants
 
+    def _latency(self, label: str) -> float:
+        model, _, config = open_run(self.folder.path / self.runs[label][0]["run"])
+        return measure_cost(model, config["settings"]["work_size"])["latency_ms"]
+
     def record(self, finished: bool) -> Comparison:
         self.runs = on_first_process(
             lambda: {v.label: self.folder.results(v, self.seeds) for v in self.variants}
         )
         results = [run for runs in self.runs.values() for run in runs]
         rows = summarise(self.variants, self.runs, self.equal_cost)
+        if finished:  # each run timed itself as it ended, hours apart and perhaps on other machines
+            latencies = on_first_process(lambda: [self._latency(row["label"]) for row in rows])
+            rows = [row | {"latency_ms": latency} for row, latency in zip(rows, latencies, strict=True)]
         metric = TASKS[self.options["task"]].metric
         text = verdict(rows, metric) if finished else "No verdict yet. Run the same command to continue."
         summary = {"metric": metric, "model": self.options["model"], "data": self.data.resolve().name}

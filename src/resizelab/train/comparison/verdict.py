@@ -82,7 +82,7 @@ def _paired(row: Row, baseline: Row) -> Row:
     if not differences:
         return {}
     difference, interval = mean_and_interval(differences)
-    outcome = "no gain"
+    outcome = "no gain" if interval is not None else None
     if interval is not None and abs(difference) > interval:
         outcome = "gain" if difference > 0 else "loss"
     return {
@@ -112,7 +112,8 @@ def verdict(rows: Sequence[Row], metric: str) -> str:
 
 
 def _sentence(row: Row, baseline: Row, metric: str) -> str:
-    figure = f"{format_interval(row['difference'], row['difference_interval'], metric, '+')} {metric}"
+    unit = "PLCC" if metric == "plcc" else "points"
+    figure = f"{format_interval(row['difference'], row['difference_interval'], metric, '+')} {unit}"
     cost = f"at {row['macs'] / baseline['macs']:.0%} of its MACs"
     if row["bytes"] and baseline["bytes"]:
         cost += f" and {row['bytes'] / baseline['bytes']:.0%} of its bytes"
@@ -138,7 +139,7 @@ def table(rows: Sequence[Row], metric: str) -> list[list[str]]:
         line.append(f"{row['bytes']:,.0f}" if row["bytes"] else "")
         if row["against"]:
             difference = format_interval(row["difference"], row["difference_interval"], metric, "+")
-            line += [difference, row["against"], row["outcome"]]
+            line += [difference, row["against"], row["outcome"] or ""]
         lines.append(line + [""] * (len(lines[0]) - len(line)))
     columns = [column for column in zip(*lines, strict=True) if any(column[1:])]
     return [list(line) for line in zip(*columns, strict=True)]
