@@ -23,6 +23,7 @@ ORDER = [
     "io",
     "train",
     "report",
+    "shrinking",
     "cli",
 ]
 

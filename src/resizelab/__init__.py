@@ -27,6 +27,7 @@ _EXPORTS = {
     "use_backend": "ops",
     "predict": "train.inference",
     "save": "io",
+    "shrink": "shrinking",
 }
 
 __all__ = list(_EXPORTS)

@@ -14,7 +14,8 @@ from .thumbnail.make import resolve_resizer
 from .train.comparison import compare
 from .train.comparison.verdict import table
 from .train.data.images import decode_chunks
-from .train.fitting import FitResult, fit
+from .train.fitting import fit
+from .train.job import FitResult
 from .train.reporter import Reporter
 from .train.settings import NoWeightsError
 from .train.tasks.classify import Classification

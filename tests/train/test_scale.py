@@ -15,10 +15,8 @@ from safetensors.torch import load_file
 import resizelab as rl
 from resizelab.train import pace
 from resizelab.train.checkpoint import Checkpoint
-from resizelab.train.loop import train_model
 from resizelab.train.recipes import Recipe
 from resizelab.train.run_folder import RunFolder
-from resizelab.train.tasks.classify import Classification
 
 SCRIPTS = Path(__file__).parent / "scripts"
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
@@ -211,14 +209,3 @@ def test_the_papers_recipes_train_their_tasks(tiny_fit, data, tmp_path, recipe, 
     run = tiny_fit(tmp_path / "data" / source, tmp_path / "run", **settings)
     assert run.history[0]["loss"] > 0
     assert rl.load(run.folder).resizer.params.all()
-
-
-def test_the_loop_trains_a_model_without_a_run(run, data, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    dataset, recipe = Classification.read(data), Recipe(epochs=1, batch_size=4)
-    model, history = train_model(
-        rl.load(run.folder), Classification(dataset.classes), dataset.train[::3], [], recipe, progress=False
-    )
-    assert [entry["value"] for entry in history] == [None]
-    assert not torch.equal(model.backbone.head.weight, rl.load(run.folder).backbone.head.weight)
-    assert names(tmp_path) == []

@@ -255,3 +255,18 @@ def test_small_map_convolutions_equal_torchs(size, stride):
     torch.testing.assert_close(got, want)
     gradients = partial(torch.autograd.grad, inputs=[images, *layer.parameters()], grad_outputs=want.detach())
     torch.testing.assert_close(gradients(got), gradients(want))
+
+
+@pytest.mark.parametrize(
+    "kernel, stride, padding, size", [(5, 1, 2, (2, 2)), (5, 2, 2, (4, 5)), (3, 1, "same", (3, 1))]
+)
+def test_small_depthwise_convolutions_equal_torchs(kernel, stride, padding, size):
+    layer = torch.nn.Conv2d(6, 6, kernel, stride, padding, groups=6).double()
+    images = torch.rand(3, 6, *size, dtype=torch.float64, requires_grad=True)
+    wanted = layer(images)
+    with SmallMapConvolutions():
+        got = layer(images)
+    assert got.grad_fn.name() != wanted.grad_fn.name()
+    torch.testing.assert_close(got, wanted)
+    inputs = [images, *layer.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), inputs) for out in (got, wanted)))

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from .spec import MullerSpec, Size
+from .spec import MullerSpec, Size, crop_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +143,15 @@ def _blur(source: int, spec: MullerSpec) -> Band:
 
 
 @lru_cache(maxsize=256)
-def _axis_levels(spec: MullerSpec, source: int, work: int, target: int, pooled: bool) -> tuple[Band, ...]:
+def _axis_levels(
+    spec: MullerSpec, source: int, work: int, kept: range, target: int, pooled: bool
+) -> tuple[Band, ...]:
     if source != work:
         area = _resize(source, work, "area")
-        return tuple(level @ area for level in _axis_levels(spec, work, work, target, pooled))
+        return tuple(level @ area for level in _axis_levels(spec, work, work, kept, target, pooled))
+    if (count := len(kept)) < work:
+        inside = _axis_levels(spec, count, count, range(count), target, pooled)
+        return tuple(Band(level.starts + kept.start, level.weights, work) for level in inside)
     if pooled:
         pool = _average_pool(source, source // target)
         levels = [_resize(pool.target, target, spec.base, spec.antialias) @ pool]
@@ -159,10 +164,11 @@ def _axis_levels(spec: MullerSpec, source: int, work: int, target: int, pooled: 
 
 
 def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
-    """For each level l = 0..layers: area resize to work_size, blur l times, base resize, as one pair."""
+    """For level l = 0..layers: area resize to work_size, crop, blur l times, base resize, as one pair."""
     work = spec.work_size or source
-    pooled = spec.avg_pool and all(n // m > 1 for n, m in zip(work, spec.size, strict=True))
-    down, across = (_axis_levels(spec, source[a], work[a], spec.size[a], pooled) for a in (0, 1))
+    kept = crop_pixels(spec, work)
+    pooled = spec.avg_pool and all(len(n) // m > 1 for n, m in zip(kept, spec.size, strict=True))
+    down, across = (_axis_levels(spec, source[a], work[a], kept[a], spec.size[a], pooled) for a in (0, 1))
     return tuple(zip(down, across, strict=True))
 
 

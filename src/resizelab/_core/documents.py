@@ -8,7 +8,7 @@ CONFIG_NAME = "config.json"
 RESIZER_NAME = "resizer.json"
 WEIGHTS_NAME = "model.safetensors"
 
-_VERSIONS = {"resizer": 1, "model": 1, "comparison": 1}  # the version written, and the newest one read
+_VERSIONS = {"resizer": 2, "model": 1, "comparison": 1}  # the version written, and the newest one read
 _MAX_BYTES = 64 * 2**20  # a million class names fit
 
 
@@ -42,6 +42,8 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
             f"{path} has format version {version}, and this release reads up to version "
             f"{_VERSIONS[kind]}. Upgrade resizelab."
         )
+    if kind == "resizer" and version == 1:
+        document.setdefault("crop", None)
     return dict(document)
 
 

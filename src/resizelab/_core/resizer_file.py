@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from .documents import damaged, format_document, read_document
 from .spec import MullerSpec, check_params
 
-# The fields of format version 1. A setting added to MullerSpec needs a new version.
+# The fields of format version 2. A setting added to MullerSpec needs a new version.
 _FIELDS = (
     *("size", "work_size", "layers", "kernel_size", "sigma", "base"),
-    *("antialias", "avg_pool", "padding", "value_range", "params"),
+    *("antialias", "avg_pool", "padding", "value_range", "crop", "params"),
 )
 
 

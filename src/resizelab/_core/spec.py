@@ -13,6 +13,7 @@ import numpy as np
 from .choices import check_choice
 
 Size = tuple[int, int]
+Crop = tuple[float, float, float, float]
 SizeLike = int | Sequence[int]
 
 BASES = ("bilinear", "bicubic", "lanczos3", "lanczos5", "nearest", "area")
@@ -42,6 +43,21 @@ def as_size(value: Any, name: str = "size") -> Size:
     return int(sides[0]), int(sides[1])
 
 
+def _as_crop(value: Any) -> Crop | None:
+    """Read a central share of each side, or (top, left, bottom, right) as shares. The whole image is None."""
+    if value is None:
+        return None
+    edges = [(1 - value) / 2] * 2 + [(1 + value) / 2] * 2 if _is_finite(value) else value
+    is_four = isinstance(edges, tuple | list) and len(edges) == 4 and all(map(_is_finite, edges))
+    if not (is_four and 0 <= edges[0] < edges[2] <= 1 and 0 <= edges[1] < edges[3] <= 1):
+        raise ValueError(
+            "crop must be the share of each side to keep, such as 0.8, or (top, left, bottom, right) "
+            f"from 0 to 1; got {value!r}."
+        )
+    top, left, bottom, right = (round(float(edge), 6) for edge in edges)
+    return None if (top, left, bottom, right) == (0, 0, 1, 1) else (top, left, bottom, right)
+
+
 @dataclass(frozen=True, init=False)
 class MullerSpec:
     """Everything that defines a resizer except its learned values. docs/muller.md explains each field."""
@@ -56,6 +72,7 @@ class MullerSpec:
     avg_pool: bool
     padding: str
     value_range: tuple[float, float]
+    crop: Crop | None
     if TYPE_CHECKING:  # derived, so not a field
         key: str
 
@@ -71,6 +88,7 @@ class MullerSpec:
         avg_pool: bool = False,
         padding: str = "edge",
         value_range: Sequence[float] = (0.0, 1.0),
+        crop: float | Sequence[float] | None = None,
     ) -> None:
         if not (_is_integer(layers) and 0 <= layers <= MAX_LAYERS):
             raise ValueError(f"layers must be an integer from 0 to {MAX_LAYERS}, got {layers!r}.")
@@ -101,7 +119,10 @@ class MullerSpec:
             avg_pool=avg_pool,
             padding=str(padding),
             value_range=(float(value_range[0]), float(value_range[1])),
+            crop=_as_crop(crop),
         )
+        if self.crop is not None and work_size is None:
+            raise ValueError("crop needs a work_size, since it keeps whole pixels of that. Give one.")
         # The settings as one constant, which is how they pass through torch's operators and compiler.
         vars(self)["key"] = repr(tuple(getattr(self, name) for name in _FIELDS))
 
@@ -120,6 +141,18 @@ class MullerSpec:
 
 
 _FIELDS = tuple(field.name for field in fields(MullerSpec))
+
+
+def crop_pixels(spec: MullerSpec, work: Size | None = None) -> tuple[range, range]:
+    """The rows and columns that are kept. `work` is the images' size, for a resizer with no work_size."""
+    edges, size = spec.crop or (0, 0, 1, 1), spec.work_size or work
+    assert size is not None
+
+    def along(axis: int) -> range:
+        start = min(round(edges[axis] * size[axis]), size[axis] - 1)
+        return range(start, max(round(edges[axis + 2] * size[axis]), start + 1))
+
+    return along(0), along(1)
 
 
 def check_params(params: Any, layers: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from .compare import compare
 from .export import export
 from .messages import print_error
 from .report import report
+from .shrink import shrink
 from .thumbnail import thumbnail
 from .train import evaluate, fit, predict
 
@@ -32,6 +33,7 @@ _TRAIN_PACKAGES = frozenset(
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(fit)
 app.command()(compare)
+app.command()(shrink)
 app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(thumbnail)

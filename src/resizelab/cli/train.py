@@ -25,7 +25,10 @@ def fit(
         Path | None, typer.Option(metavar="RUN", help="The folder to write. Default: runs/DATA-MODEL-SIZE.")
     ] = None,
     resizer: Annotated[
-        str, typer.Option(help=f"muller, cnn, or a fixed one: {', '.join(FIXED_RESIZERS)}.")
+        str,
+        typer.Option(
+            help=f"muller, muller-paper (it never crops), cnn, or a fixed one: {', '.join(FIXED_RESIZERS)}."
+        ),
     ] = "muller",
     shape: Annotated[
         str | None, typer.Option(help="Also learn the feature maps' sizes: search, compress or transfer.")

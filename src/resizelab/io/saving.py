@@ -26,6 +26,10 @@ from .destination import (
 from .shapes import Shapes, apply_shapes, record_shapes
 
 
+class UnnamedNetworkWarning(UserWarning):
+    """Only the weights were saved, so loading needs the network."""
+
+
 def save(
     obj: nn.Module,
     path: str | os.PathLike[str],
@@ -118,6 +122,7 @@ def _find_recipe(backbone: nn.Module, shapes: Shapes, folder: Path) -> Recipe | 
     warnings.warn(
         f"Only the weights of this {type(backbone).__name__} can be saved, because {reason}. "
         f"To load it, build it and call load({str(folder)!r}, backbone=network).",
+        UnnamedNetworkWarning,
         stacklevel=4,
     )
     return None

@@ -56,7 +56,7 @@ class CNNResizer(nn.Module):
         self.to_rgb = nn.Conv2d(channels, 3, 7, padding=3)
         with torch.no_grad():
             for parameter in self.to_rgb.parameters():
-                parameter *= _QUIET_START
+                parameter.mul_(_QUIET_START)
 
     @property
     def settings(self) -> dict[str, Any]:

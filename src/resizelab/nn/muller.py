@@ -37,10 +37,11 @@ class Muller(nn.Module):
         padding: str = "edge",
         value_range: Sequence[float] = (0, 1),
         params: Any = None,
+        crop: float | Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         self.spec = MullerSpec(
-            size, work_size, layers, kernel_size, sigma, base, antialias, avg_pool, padding, value_range
+            size, work_size, layers, kernel_size, sigma, base, antialias, avg_pool, padding, value_range, crop
         )
         values = check_params(params.tolist() if isinstance(params, Tensor) else params, layers)
         self.params = nn.Parameter(torch.tensor(values), requires_grad=layers > 0)

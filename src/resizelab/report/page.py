@@ -9,7 +9,18 @@ import jinja2
 from .._core.files import atomic_file
 from .drawing import house_style
 from .reading import read_study
-from .sections import costs, headline, pictures, records, resizers, results, shapes, sweeps, training
+from .sections import (
+    costs,
+    headline,
+    pictures,
+    records,
+    resizers,
+    results,
+    shapes,
+    shrinking,
+    sweeps,
+    training,
+)
 
 REPORT_NAME = "report.html"
 _SIGNATURE = b'<meta name="generator" content="resizelab report">'  # page.html begins with it
@@ -37,6 +48,7 @@ def write_report(
     with house_style():
         sections = [
             results.section(study),
+            shrinking.section(study),
             sweeps.section(study),
             costs.section(study),
             gallery,

@@ -12,6 +12,7 @@ import numpy as np
 from .._core.documents import CONFIG_NAME, RESIZER_NAME, damaged, read_config, read_document
 from .._core.resizer_file import read_resizer
 from .._core.spec import Size, as_size
+from .._core.text import printable
 from ..thumbnail.make import Resizer
 from .wording import Metric, metric_called, shown, shown_sentence
 
@@ -44,6 +45,22 @@ class History(NamedTuple):
     params: np.ndarray  # (epochs, layers, 2), and empty without MULLER layers
 
 
+class Entry(NamedTuple):
+    """One of the models that `shrink` weighed."""
+
+    label: str
+    size: Size
+    score: Score
+    choice_loss: float | None
+    is_chosen: bool
+
+
+class Shrinking(NamedTuple):
+    verdict: str
+    entries: list[Entry]
+    choice_images: int
+
+
 @dataclass(frozen=True)
 class Run:
     folder: Path
@@ -59,10 +76,11 @@ class Run:
     unreadable: int
     history: History
     shapes: Shapes | None
+    shrinking: Shrinking | None
 
     @property
     def is_learned(self) -> bool:
-        return self.resizer is None or self.settings["resizer"] == "muller"
+        return self.resizer is None or self.settings["resizer"] in ("muller", "muller-paper")
 
 
 class Trial(NamedTuple):
@@ -208,6 +226,7 @@ def _read_run(folder: Path) -> Run:
         metric, score = metric_called(metrics["metric"]), _score(metrics)
         details = {name: float(value) for name, value in metrics.get("details", {}).items()}
         images, unreadable = int(metrics["images"]), len(metrics["unreadable"])
+        shrinking = _read_shrinking(metrics["shrink"]) if "shrink" in metrics else None
         start = metrics.get("starting_shapes")
         sizes = [[as_size(each) for each in when["sizes"]] for when in (start, metrics)] if start else []
     with _naming(folder / _HISTORY_NAME):
@@ -235,4 +254,19 @@ def _read_run(folder: Path) -> Run:
         unreadable,
         history,
         shapes,
+        shrinking,
     )
+
+
+def _read_shrinking(record: dict[str, Any]) -> Shrinking:
+    entries = [
+        Entry(
+            shown(e["label"]),
+            as_size(e["size"]),
+            _score(e),
+            _optional(e.get("choice_loss")),
+            bool(e.get("chosen")),
+        )
+        for e in ({"label": "original", **record["original"]}, *record["candidates"])
+    ]
+    return Shrinking(printable(record["verdict"]), entries, int(record["choice_images"]))

@@ -33,6 +33,7 @@ class Metric(NamedTuple):
 
 _METRICS = {
     "top1": Metric("Top-1 accuracy", 2, "%", "points"),
+    "agreement": Metric("Agreement with the original", 2, "%", "points"),
     "plcc": Metric("PLCC", 3),
     "srcc": Metric("SRCC", 3),
     "box_ap": Metric("Box AP", 2, "", "points"),

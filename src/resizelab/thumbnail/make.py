@@ -63,8 +63,10 @@ def _digest(spec: MullerSpec, params: bytes) -> bytes:
 @lru_cache(maxsize=256)
 def _fitted(spec: MullerSpec, height: int, width: int) -> MullerSpec:
     """`spec` with the image's proportions. `work_size` shrinks along, so the values keep their meaning."""
-    scale = min(spec.size[0] / height, spec.size[1] / width)
-    size = max(round(height * scale), 1), max(round(width * scale), 1)
+    top, left, bottom, right = spec.crop or (0, 0, 1, 1)
+    tall, wide = height * (bottom - top), width * (right - left)
+    scale = min(spec.size[0] / tall, spec.size[1] / wide)
+    size = max(round(tall * scale), 1), max(round(wide * scale), 1)
     if spec.work_size is None:
         return dataclasses.replace(spec, size=size)
     down, across = (max(round(spec.work_size[axis] * size[axis] / spec.size[axis]), 1) for axis in (0, 1))

@@ -35,7 +35,7 @@ class Checkpoint:
             raise ValueError(f"{self.path} is damaged, or is not a checkpoint. Move it away to start afresh.")
         if stored["format_version"] > _VERSION:
             raise ValueError(f"{self.path} was written by a later release. Upgrade resizelab.")
-        identity = asdict(Recipe()) | stored["identity"]  # a value newer than the file had its default
+        identity = asdict(Recipe(crop_search=0)) | stored["identity"]  # a value newer than the file was off
         changes = [
             f"{name} was {value!r} and is now {self._identity.get(name)!r}"
             for name, value in identity.items()

@@ -1,12 +1,9 @@
 """The one loop over epochs, for every task and any number of processes. It touches no run."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,13 +14,8 @@ from ..nn import Muller, Resized
 from ..shape import shape_parameters, shape_settings
 from .data.feed import Feed, own_share
 from .data.samples import Sample
-from .optimizer import default_lr
 from .pace import Decision, Pace
-from .processes import start_accelerator
-from .recipes import Recipe
-from .reporter import Reporter
 from .scoring import score
-from .settings import place
 from .shapes import describe_shapes
 from .tasks import Task
 from .tracking import epoch_scalars
@@ -31,43 +23,6 @@ from .trainer import DivergedError, Trainer
 from .wire import Wire
 
 _LOG_EVERY = 50  # steps; reading the loss waits for the device
-
-
-def train_model(
-    model: Resized,
-    task: Task,
-    train: Sequence[Sample],
-    held_out: Sequence[Sample],
-    recipe: Recipe,
-    *,
-    seed: int = 0,
-    aliased: bool = False,
-    mixed_precision: str | None = None,
-    eval_every: int = 0,
-    cache_folder: Path | None = None,
-    progress: bool = True,
-) -> tuple[Resized, list[dict[str, Any]]]:
-    """Train `model` as `fit` would, with no run or checkpoint. Return the model to use, and the history.
-
-    It learns in place, and a rate of None is that of a pretrained network. `held_out` may be empty.
-    """
-    accelerator = start_accelerator(mixed_precision)
-    if recipe.lr is None:
-        recipe = replace(recipe, lr=default_lr(model.backbone, True, recipe.optimizer))
-    feed = Feed(
-        work_size=model.resizer.spec.work_size or model.resizer.spec.size,
-        aliased=aliased,
-        recipe=recipe,
-        batch_size=recipe.pass_size(accelerator.num_processes),
-        seed=seed,
-        cache_folder=cache_folder or Path(tempfile.gettempdir()),
-        accelerator=accelerator,
-        reporter=Reporter(progress, silent=not accelerator.is_main_process),
-    )
-    # A wrapper of its own, since mixed precision patches the one that it is given.
-    loop = Loop(place(model.with_parts(), accelerator.device), task, train, held_out, feed, eval_every)
-    loop.run(Pace(math.inf, math.inf), write=lambda: None)
-    return loop.trainer.current_model(), loop.history
 
 
 class Loop:

@@ -6,12 +6,22 @@ from typing import NamedTuple
 
 from accelerate.utils import broadcast_object_list
 
+from .recipes import check_number
+
 CHECKPOINT_EVERY = 300.0
 LEAST_SECONDS = 5.0
 """However late it is, a call trains for this long or to the end of an epoch, so that repeating it gets on."""
 
 _MEETING_SECONDS = 1.0  # agreeing after every step would make the host wait for its GPU
 _WORK_PER_WRITE = 20  # an epoch's end is worth a checkpoint once the work has taken this many writes' time
+
+
+def deadline_after(time_limit: float | None) -> float:
+    return (
+        math.inf
+        if time_limit is None
+        else time.monotonic() + check_number("time_limit", time_limit, float, 0)
+    )
 
 
 class Decision(NamedTuple):

@@ -61,16 +61,23 @@ def read_data(data: Path, task_name: str, split_seed: int, reporter: Reporter) -
             f"by seed {split_seed}."
         )
     task.check_held_out(dataset.held_out)  # now, rather than after training
+    return TrainingData(task, dataset, *describe_data(data, dataset, digest, needs_split, split_seed))
+
+
+def describe_data(
+    data: Path, dataset: Dataset, digest: str, was_split: bool, split_seed: int
+) -> tuple[Size, dict[str, Any]]:
+    """The typical size of a training image, and the run's record. Raises if a split cannot be read."""
     typical_size(dataset.held_out, "held-out")
     image_size = typical_size(dataset.train, "training")
     record = {
         "path": str(data.resolve()),
         "fingerprint": digest,
-        "split_by_seed": needs_split,
+        "split_by_seed": was_split,
         "split_seed": split_seed,
         "image_size": image_size,
     }
-    return TrainingData(task, dataset, image_size, record)
+    return image_size, record
 
 
 def build_seeded(

@@ -42,6 +42,7 @@ class Recipe:
 
     resizer_lr: float = RESIZER_LR
     resizer_interval: int = 4
+    crop_search: int = 1536  # images on which to choose the resizer's crop; 0 keeps the whole image
     shape_lr: float = 0.05
     shape_interval: int = 5
     shape_limit: float | None = None
@@ -83,6 +84,7 @@ _RANGES = {
         (0, 1),
     ),
     "batch_size": (2, math.inf),  # batch norm cannot train on one image
+    "crop_search": (0, 16_384),  # it inverts a matrix with that many rows
     "randaugment": (0, MAX_MAGNITUDE),
 }
 
@@ -99,7 +101,7 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float = ma
     return number
 
 
-_PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, shift=0, jitter=0)
+_PLAIN = Recipe(head_lr_scale=1, warmup=0, label_smoothing=0, shift=0, jitter=0, crop_search=0)
 
 # MULLER's paper gives no rate for the resizer.
 _MULLER_PAPER = replace(_PLAIN, resizer_lr=0.005, resizer_interval=1)
@@ -180,9 +182,13 @@ RECIPES = {
 def resolve_recipe(name: str, overrides: dict[str, Any], defaults: Mapping[str, Any] = {}) -> Recipe:
     """The named recipe, with `overrides` in place of its values. `defaults` are a task's for "default"."""
     check_choice("recipe", name, tuple(RECIPES))
+    return override_recipe(RECIPES[name], {**(defaults if name == "default" else {}), **overrides})
+
+
+def override_recipe(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
     known = [field.name for field in fields(Recipe)]
     for key in overrides.keys() - known:
         near = difflib.get_close_matches(key, known, n=1)
         advice = f"Did you mean {near[0]}?" if near else f"A recipe has {', '.join(known)}."
         raise TypeError(f"There is no setting {key!r}. {advice}")
-    return replace(RECIPES[name], **{**(defaults if name == "default" else {}), **overrides})
+    return replace(recipe, **overrides)

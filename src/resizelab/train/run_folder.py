@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -88,10 +88,20 @@ class RunFolder:
         return None
 
     def save(
-        self, model: Resized, config: dict[str, Any], metrics: dict[str, Any], history: list[dict[str, Any]]
+        self,
+        model: Resized,
+        config: dict[str, Any],
+        metrics: dict[str, Any],
+        history: list[dict[str, Any]],
+        more_files: Mapping[str, bytes] = {},
     ) -> None:
         draft = self.drafts / "run"
-        save(model, draft, config=config, files={METRICS_NAME: _json(metrics), HISTORY_NAME: _json(history)})
+        save(
+            model,
+            draft,
+            config=config,
+            files={METRICS_NAME: _json(metrics), HISTORY_NAME: _json(history), **more_files},
+        )
         for path in draft.iterdir():  # on the disk before the checkpoint goes
             with path.open("r+b") as file:
                 os.fsync(file.fileno())

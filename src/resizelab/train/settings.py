@@ -18,10 +18,12 @@ from .start import take_weights
 from .tasks import Task
 
 MAX_TRAINING_SIDE = 4096
-RESIZERS = ("muller", "cnn", *FIXED_RESIZERS)
+RESIZERS = ("muller", "muller-paper", "cnn", *FIXED_RESIZERS)
 
+_MULLER_OPTIONS = ("layers", "kernel_size", "sigma", "base", "antialias", "avg_pool", "padding", "crop")
 _RESIZER_OPTIONS = {
-    "muller": ("layers", "kernel_size", "sigma", "base", "antialias", "avg_pool", "padding"),
+    "muller": _MULLER_OPTIONS,
+    "muller-paper": _MULLER_OPTIONS,
     "cnn": ("blocks", "channels", "antialias"),
 }
 
@@ -106,16 +108,17 @@ def build_model(settings: ModelSettings, recipe: Recipe, task: Task, start: Resi
 
 def build_resizer(settings: ModelSettings) -> Muller | CNNResizer:
     name, options = settings.resizer, settings.resizer_options
-    if name == "muller":
-        return Muller(settings.size, settings.work_size, **options)
+    size, work_size = settings.size, settings.work_size or settings.size
+    if name in ("muller", "muller-paper"):
+        return Muller(size, work_size, **options)
     if name == "cnn":
-        return CNNResizer(settings.size, settings.work_size, **options)
-    spec, params = fixed_resizer(name, settings.size, settings.work_size)
+        return CNNResizer(size, work_size, **options)
+    spec, params = fixed_resizer(name, size, work_size)
     return Muller.from_spec(replace(spec, **options), params).requires_grad_(False)
 
 
 def resizer_option_names(resizer: str) -> tuple[str, ...]:
-    return _RESIZER_OPTIONS.get(resizer, ("antialias",))
+    return _RESIZER_OPTIONS.get(resizer, ("antialias", "crop"))
 
 
 def check_runs(model: Resized, name: str) -> None:

@@ -1,7 +1,8 @@
 """Faster CPU training for convolutions on maps of a few pixels, which small inputs lead to.
 
 On a 2x2 map, five of a 3x3 kernel's nine products are with padding, and oneDNN spends longer reordering the
-weights than using them. One matrix product for each tap, over the pixels it reaches, avoids both.
+weights than using them. One matrix product for each tap, over the pixels it reaches, avoids both. A
+depthwise kernel that is larger than its map has a slow backward pass too, and is one small matrix a channel.
 """
 
 from collections.abc import Iterator
@@ -14,16 +15,19 @@ from torch.overrides import TorchFunctionMode
 
 _MAX_OUTPUT_PIXELS = 16
 _MIN_CHANNELS = 128
+_MAX_DEPTHWISE_PIXELS = 26
 
 
 class SmallMapConvolutions(TorchFunctionMode):
-    """Inside it, the convolutions that gain run tap by tap. The model itself is not changed."""
+    """Inside it, the convolutions that gain run as products. The model itself is not changed."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.conv2d and len(args) == 7 and _gains(*args):
             images, weight, bias, stride = args[:4]
             output = _ConvolutionByTaps.apply(images, weight, stride[0])
             return output if bias is None else output + bias[:, None, None]
+        if func is torch.conv2d and len(args) == 7 and _is_small_depthwise(*args):
+            return _depthwise_by_matrices(*args)
         return func(*args, **(kwargs or {}))
 
 
@@ -38,6 +42,29 @@ def _gains(images: Tensor, weight: Tensor, bias: Any, stride: Any, *rest: Any) -
         and min(weight.shape[:2]) >= _MIN_CHANNELS
         and images.shape[2] * images.shape[3] <= _MAX_OUTPUT_PIXELS * stride[0] ** 2
     )
+
+
+def _is_small_depthwise(images: Tensor, weight: Tensor, *rest: Any) -> bool:
+    return (
+        images.ndim == 4
+        and images.is_cpu
+        and not torch.is_autocast_enabled("cpu")
+        and images.shape[1] == rest[-1] == len(weight) > 1
+        and images.shape[2] * images.shape[3] < min(weight[0].numel(), _MAX_DEPTHWISE_PIXELS)
+    )
+
+
+def _depthwise_by_matrices(images: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+    count, channels, height, width = images.shape
+    # Convolving each single pixel with each single tap says which tap joins which input to which output.
+    pixels = torch.eye(height * width, dtype=weight.dtype).view(-1, 1, height, width)
+    taps = torch.eye(weight[0].numel(), dtype=weight.dtype).view(-1, *weight.shape[1:])
+    joins = torch.conv2d(pixels, taps, None, *settings[:-1]).transpose(0, 1)
+    matrices = (weight.flatten(1) @ joins.flatten(1)).view(channels, height * width, -1)
+    output = images.flatten(2).transpose(0, 1).contiguous() @ matrices
+    output = output.view(channels, count, *joins.shape[2:]).transpose(0, 1)
+    output = output.contiguous(memory_format=torch.channels_last)
+    return output if bias is None else output + bias[:, None, None]
 
 
 def _taps(height: int, width: int, stride: int) -> Iterator[tuple[tuple[int, int], Any, Any]]:

@@ -1,9 +1,13 @@
 """Begin a run from the weights of a finished one."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from .._core.documents import read_config
+from .._core.spec import Size
 from ..nn import Resized
 
 
@@ -35,9 +39,7 @@ def check_start(run: Path, config: dict[str, Any], task: str, model: str, classe
 
 def take_weights(model: Resized, start: Resized) -> None:
     size = model.resizer.spec.size
-    network: Any = start.backbone
-    if size != start.resizer.spec.size and hasattr(network, "set_input_size"):
-        network.set_input_size(img_size=size)  # timm resamples a transformer's positions
+    network = start.backbone if size == start.resizer.spec.size else at_size(start.backbone, size)
     try:
         model.backbone.load_state_dict(network.state_dict())
     except RuntimeError as error:
@@ -52,3 +54,15 @@ def take_weights(model: Resized, start: Resized) -> None:
     )
     if ours == theirs and any(parameter.requires_grad for parameter in model.resizer.parameters()):
         model.resizer.load_state_dict(start.resizer.state_dict())
+
+
+def at_size(network: nn.Module, size: Size) -> nn.Module:
+    """The network for this input size: itself, or a copy if it has positions to resample."""
+    if not hasattr(network, "set_input_size"):
+        return network
+    resized: Any = copy.deepcopy(network)
+    try:
+        resized.set_input_size(img_size=size)
+    except (AssertionError, RuntimeError) as error:
+        raise ValueError(f"The network cannot take {size[0]} x {size[1]} images ({error}).") from error
+    return resized

@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ def export_onnx(
     part: str = "all",
     uint8: bool = False,
     input_size: SizeLike | None = None,
+    classes: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write `model` as one ONNX file, once ONNX Runtime has given torch's results. Return its metadata.
@@ -40,11 +42,14 @@ def export_onnx(
     `model` is a module, a run's or a saved model's folder, a resizer file or a preset's name. It is not
     changed. `part` is "all", the "resizer" or the "backbone" of a `Resized`. A backbone takes thumbnails.
     The input is float NCHW, or with `uint8`, uint8 NHWC, as is then the output of a resizer alone. Its batch,
-    height and width are free; `input_size` fixes the last two. docs/export.md has the details.
+    height and width are free; `input_size` fixes the last two. `classes` go into the metadata, as a run's
+    do. docs/export.md has the details.
     """
     check_choice("part", part, PARTS)
     size = None if input_size is None else as_size(input_size, "input_size")
     module, config = _open(model)
+    if classes is not None:
+        config = {"settings": {"task": "classify"}, "classes": list(classes)}
     _check_destination(Path(path), overwrite)
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         pipeline = choose_pipeline(module, part, uint8, size)

@@ -32,7 +32,7 @@ _COSTS = (
         "Milliseconds an image",
         1,
         latency_text,
-        "The median over seeds. It is measured, so a busy machine moves it.",
+        "It is measured, so a busy machine moves it.",
     ),
     _Cost("bytes", "bytes", "Bytes an image", 1, bytes_text, "The mean size of the encoded image."),
 )

@@ -26,6 +26,8 @@ def headline(study: Study) -> Headline:
     notes = [
         "One run with nothing beside it cannot show whether its resizing helps. A comparison can.",
     ]
+    if run.shrinking is not None:
+        verdict, notes = run.shrinking.verdict, []
     if run.unreadable:
         notes.append(f"Left out as unreadable: {counted(run.unreadable, 'image')}, named in metrics.json.")
     figures = {metric_called(key).name: metric_called(key).format(each) for key, each in run.details.items()}

@@ -102,13 +102,21 @@ def _embed(pixels: Pixels, alt: str) -> Picture:
     return Picture.embed(content.getvalue(), "image/png", *image.size, alt)
 
 
+def _crop_text(spec: MullerSpec) -> str:
+    if spec.crop is None:
+        return ""
+    top, left, bottom, right = spec.crop
+    return f", of the same crop: {bottom - top:.0%} of the height and {right - left:.0%} of the width"
+
+
 def _caption(run: Run, default: MullerSpec, differences: np.ndarray, gain: int) -> str:
     sizes = np.abs(differences)
     part: Size = differences.shape[1:3]
     return (
         f"The source is at {size_text(run.work_size)}, where the resizer starts, and the others are at "
         f"{size_text(run.size)}{'' if part == run.size else f', cut to the middle {size_text(part)}'}. "
-        f"The default is {base_name(default)}. The difference is {_result_name(run).lower()} minus default, "
+        f"The default is {base_name(default)}{_crop_text(default)}. "
+        f"The difference is {_result_name(run).lower()} minus default, "
         f"{f'amplified {gain} times' if gain > 1 else 'not amplified'}, around mid-grey. Its true size "
         f"averages {sizes.mean():.1f} and reaches {counted(int(sizes.max()), 'level')} of 255."
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.spec import fixed_resizer
+from ..._core.spec import MullerSpec, crop_pixels
 from ..blocks import Chart, Section
 from ..drawing import INK, MUTED, arm_styles, finish, new_axes
 from ..reading import Row, Study
@@ -41,10 +41,11 @@ def _curves(row: Row) -> _Curves | None:
     if first.resizer is None or not first.resizer.spec.layers:
         return None
     spec = first.resizer.spec
-    step = first.work_size[1] / spec.size[1]
+    step = len(crop_pixels(spec, first.work_size)[1]) / spec.size[1]
     cycles = np.linspace(0, min(_NYQUIST * step, _HIGHEST_SHOWN), 161)  # up to the source's own Nyquist
     own = [run.resizer for run in row.runs if run.resizer] if first.is_learned else [first.resizer]
-    fixed = [(dataclasses.replace(spec, layers=0), np.empty((0, 2))), fixed_resizer("bicubic", spec.size)]
+    cubic = MullerSpec(spec.size, spec.work_size, layers=0, base="bicubic", crop=spec.crop)
+    fixed = [(settings, np.empty((0, 2))) for settings in (dataclasses.replace(spec, layers=0), cubic)]
     *seeds, base, bicubic = (
         frequency_response(settings, params, first.work_size, cycles / step)
         for settings, params in (*own, *fixed)

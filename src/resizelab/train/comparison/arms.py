@@ -23,7 +23,10 @@ MAX_VARIANTS = 1000
 _SET_BY_COMPARE = {"resizer": "--arms", "shape": "--arms", "seed": "--seeds"}
 _RESIZER_OPTIONS = {name for resizer in RESIZERS for name in resizer_option_names(resizer)}
 _SHAPE_SETTINGS = {"budget", "shape_options", "shape_lr", "shape_interval", "shape_limit", "shape_recipe"}
-_LEARNED_SETTINGS = {"resizer_lr", "resizer_interval"}
+_LEARNED_SETTINGS = {
+    **dict.fromkeys(("resizer_lr", "resizer_interval"), ("muller", "muller-paper")),
+    "crop_search": ("muller",),
+}
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,11 @@ def _arm_options(arm: str) -> dict[str, Any]:
 
 def _applies(name: str, own: Mapping[str, Any], *, swept: bool = False) -> bool:
     is_learned = own["resizer"] not in FIXED_RESIZERS
-    if name in _RESIZER_OPTIONS:  # the baselines stay antialiased
-        return is_learned and name in resizer_option_names(own["resizer"])
+    if name in _RESIZER_OPTIONS:  # the baselines stay antialiased, but share any crop
+        return (is_learned or name == "crop") and name in resizer_option_names(own["resizer"])
     if name in _SHAPE_SETTINGS:
         return "shape" in own
-    return own["resizer"] == "muller" if swept and name in _LEARNED_SETTINGS else True
+    return own["resizer"] in _LEARNED_SETTINGS[name] if swept and name in _LEARNED_SETTINGS else True
 
 
 def _variant(arm: str, own: dict[str, Any], setting: dict[str, Any], shared: Mapping[str, Any]) -> Variant:

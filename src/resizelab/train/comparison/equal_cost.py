@@ -1,9 +1,7 @@
 """The baseline for an arm that changes the cost: the plain network at the input size that costs the same."""
 
 import math
-from bisect import bisect_left
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,9 @@ from ..._core.spec import Size
 from ...cost import count_macs
 from ..recipes import Recipe
 from ..settings import MAX_TRAINING_SIDE, build_model
+from ..sizing import Priced, sizes_around
 from ..tasks import TASKS
 from .arms import Variant, plan_variants
-
-_WIDEST_GAP = 32  # between the sizes that a windowed transformer accepts, mostly
 
 
 def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any], data: Path) -> Variant:
@@ -27,24 +24,17 @@ def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any], da
     settings = replace(plain.model_settings(), pretrained=False)
     task = TASKS[config["settings"]["task"]](config["classes"])
     task.check_training(task.read(data), data)  # a detector's head depends on the data
-    height, width = settings.size
 
-    @cache
-    def nearest_above(side: int) -> tuple[float, Size]:
-        for tried in range(side, side + _WIDEST_GAP):
-            size = tried, max(1, round(tried * width / height))
-            try:
-                model = build_model(replace(settings, size=size), Recipe(), task, None)
-            except ValueError:  # the network cannot take this size
-                continue
-            return count_macs(model, settings.work_size or size), size
-        return (0 if side < height else math.inf), settings.size
+    def cost(size: Size) -> int:
+        return count_macs(
+            build_model(replace(settings, size=size), Recipe(), task, None), settings.work_size or size
+        )
 
-    guess = height * math.sqrt(macs / nearest_above(height)[0])
-    sides = range(max(1, int(guess / 2)), min(int(2 * guess) + 2, MAX_TRAINING_SIDE))
-    above = bisect_left(sides, macs, key=lambda side: nearest_above(side)[0])
-    around = [nearest_above(side) for side in sides[max(0, above - 1) : above + 1]]
-    _, size = min([*around, nearest_above(height)], key=lambda found: abs(found[0] - macs))
+    usual = Priced(settings.size, cost(settings.size))
+    guess = settings.size[0] * math.sqrt(macs / usual.cost)
+    heights = range(max(1, int(guess / 2)), min(int(2 * guess) + 2, MAX_TRAINING_SIDE))
+    found = filter(None, (usual, *sizes_around(macs, cost, settings.size, heights)))
+    size = min(found, key=lambda priced: abs(priced.cost - macs)).size
     setting = {name: value for name, value in variant.setting.items() if name in shared}
     arm = "bilinear" if size == settings.size else f"bilinear@{size[0]}"
     return Variant(arm, setting, plain.options | {"size": size})

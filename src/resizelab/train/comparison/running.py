@@ -1,6 +1,5 @@
 """`compare`: run what is missing, a seed at a time, so that even a stopped comparison is paired."""
 
-import math
 import os
 import statistics
 import time
@@ -18,6 +17,7 @@ from ..data.cache import reusing_decoded
 from ..data.samples import fingerprint
 from ..fitting import fit
 from ..inference import open_run
+from ..pace import deadline_after
 from ..processes import join_processes, on_first_process
 from ..recipes import check_number
 from ..reporter import Reporter
@@ -64,14 +64,15 @@ def compare(
     `sweep` gives settings and the values to try, such as `{"layers": [1, 2, 3]}`. Calling it again keeps the
     finished runs, also with more arms, seeds or values. docs/comparing.md has the rules.
     """
-    limit = math.inf if time_limit is None else check_number("time_limit", time_limit, float, 0)
-    deadline = time.monotonic() + limit
+    deadline = deadline_after(time_limit)
     count = check_number("seeds", seeds, int, 1, _MAX_SEEDS)
     names = [name.strip().lower() for name in (arms.split(",") if isinstance(arms, str) else arms)]
     options = {"model": model, "size": as_size(size)} | {
         name: value for name, value in options.items() if value is not None and value != {}
     }
-    watching = {"eval_every": 0} | {name: options.pop(name) for name in _WATCHING if name in options}
+    watching: dict[str, Any] = {"eval_every": 0} | {
+        name: options.pop(name) for name in _WATCHING if name in options
+    }
     variants = plan_variants([name for name in names if name], sweep or {}, options)
     options.setdefault("task", "classify")
     data = Path(data)

@@ -18,6 +18,10 @@ from .tars import TAR_ENDINGS, read_tar
 _FORMATS = "a list (.csv, .tsv, .txt), Parquet files or tar shards"
 
 
+class NoLabelsError(ValueError):
+    """Nothing in the folder gives its images classes."""
+
+
 def read_classes(data: Path) -> Dataset:
     labels = ClassLabels()
     if not data.is_dir():
@@ -40,9 +44,9 @@ def read_classes(data: Path) -> Dataset:
         if refusals:
             raise ValueError(refusals[0])
     if not folders.train and not folders.held_out:
-        raise ValueError(
+        raise NoLabelsError(
             f"Found no labelled images in {data}. Put each class's images in a folder of its own, "
-            f"such as {data / 'cat' / '1.jpg'}, or give {_FORMATS}."
+            f"such as {data / 'cat' / '1.jpg'}, or give {_FORMATS}. For a COCO folder, add --task detect."
         )
     if unused := [file.name for file in lists if file in usual or not _ends_in(file, (".txt",))]:
         folders.notes.append(f"The classes are the folders in {data}. To use {unused[0]}, give its path.")

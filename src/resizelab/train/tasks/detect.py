@@ -56,6 +56,7 @@ class Detection:
         "label_smoothing": 0.0,
         "border": "zeros",
         "resizer_lr": 0.02,
+        "crop_search": 0,
     }
     wrapper: ClassVar[type[Resized]] = ResizedDetector
 

@@ -57,6 +57,7 @@ class Quality:
     default_recipe: ClassVar[Mapping[str, Any]] = {
         "batch_size": 32,
         "jitter": 0.0,
+        "crop_search": 0,
         "shift": 0.05,
         "label_smoothing": 0.0,
     }

@@ -36,7 +36,7 @@ class Task(Protocol):
         """Return (train, held out). Raises if nothing can be held out."""
 
     def check_training(self, dataset: Dataset, data: Path) -> None:
-        """Raise unless a model can be trained on the data."""
+        """Raise unless a model can be trained on the data. It may note facts for `build`, which follows."""
 
     def check_held_out(self, samples: Sequence[Sample]) -> None:
         """Raise unless the samples can be scored."""

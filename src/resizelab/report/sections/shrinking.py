@@ -1,0 +1,30 @@
+"""The candidates that `shrink` trained, beside the original."""
+
+from ..blocks import Cell, Section, Table
+from ..reading import Study
+from ..wording import MISSING, counted, latency_text, macs_text, size_text
+
+
+def section(study: Study) -> Section:
+    record = None if study.is_comparison else study.rows[0].runs[0].shrinking
+    if record is None:
+        return Section("Candidates")
+    introduction = (
+        "All started from the original's weights, and learned from it for as many epochs. The one with the "
+        f"lowest loss on {counted(record.choice_images, 'image')} cut from the training data was kept. "
+        "The held-out figures played no part in the choice."
+    )
+    columns = ["Model", "Input", study.metric.axis, "MACs", "Latency", "Loss for the choice", "Outcome"]
+    rows = [
+        [
+            Cell(entry.label),
+            Cell(size_text(entry.size)),
+            Cell(study.metric.format(entry.score.value)),
+            Cell(macs_text(entry.score.macs)),
+            Cell(latency_text(entry.score.latency_ms)),
+            Cell(MISSING if entry.choice_loss is None else f"{entry.choice_loss:.3f}"),
+            Cell("kept", tone="gain") if entry.is_chosen else Cell(MISSING),
+        ]
+        for entry in record.entries
+    ]
+    return Section("Candidates", introduction, Table(columns, rows))

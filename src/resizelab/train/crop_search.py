@@ -1,0 +1,92 @@
+"""Choose how much of the image the resizer keeps, by how well a trained network's features sort the classes.
+
+A gradient cannot make this choice: the network adapts to whatever scale it is shown, and then wants no other.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .._core.spec import Crop
+from ..nn import Muller, Resized
+from .data.samples import Sample
+from .features import logits_and_features
+from .reporter import Reporter
+
+_SHARES = (1, 0.85, 0.7, 0.55)  # of each side
+_LEAST_SHARE = 0.4  # of the whole image, where the search starts from a crop
+_LEAST_IMAGES = 100
+_IMAGES_A_CLASS = 16
+_RIDGE = 0.3  # beside features of length 1
+_STANDARD_ERRORS = 2
+
+
+def choose_crop(
+    model: Resized, samples: Sequence[Sample], count: int, seed: int, reporter: Reporter
+) -> Crop | None:
+    """The widest centre of the model's crop that is not clearly worse than the best, on `count` samples."""
+    spec = model.resizer.spec
+    chosen = _subset(samples, count, seed)
+    if len(chosen) < _LEAST_IMAGES:
+        return spec.crop
+    top, left, bottom, right = spec.crop or (0, 0, 1, 1)
+    errors: dict[Crop | None, Tensor] = {}
+    for share in _SHARES:
+        down, across = (bottom - top) * (1 - share) / 2, (right - left) * (1 - share) / 2
+        if errors and share * min(bottom - top, right - left) < _LEAST_SHARE:
+            break
+        crop = top + down, left + across, bottom - down, right - across
+        resizer = Muller(spec.size, spec.work_size, layers=0, crop=crop).to(model.device)
+        errors[resizer.spec.crop] = latest = _probe_errors(
+            model.with_parts(resizer=resizer), chosen, reporter
+        )
+        best = min(errors.values(), key=Tensor.mean)
+        if _is_worse(latest, best):
+            break
+    return next(crop for crop, error in errors.items() if not _is_worse(error, best))
+
+
+def describe_crop(crop: Crop) -> str:
+    return (
+        f"The resizer keeps the central {crop[2] - crop[0]:.0%} of each side, which sorted the classes best."
+    )
+
+
+def _subset(samples: Sequence[Sample], count: int, seed: int) -> list[Sample]:
+    """Few enough classes that each has several images. In the data's order, which shards read fastest."""
+    random = np.random.default_rng(seed)
+    members = defaultdict(list)
+    for index, sample in enumerate(samples):
+        members[sample.label].append(index)
+    groups = list(members.values())
+    kept = [
+        index
+        for group in random.permutation(len(groups))[: count // _IMAGES_A_CLASS]
+        for index in groups[group]
+    ]
+    return [samples[index] for index in sorted(random.permutation(kept)[:count])]
+
+
+def _probe_errors(model: Resized, samples: Sequence[Sample], reporter: Reporter) -> Tensor:
+    """Each image's squared error under a ridge regression on all the others, in closed form."""
+    rows, labels = [], []
+    for logits, features, readable in logits_and_features(model, samples, reporter):
+        rows.append((features if features.numel() else logits).cpu())
+        labels += [sample.label for sample in readable]
+    if len(labels) < 2:
+        return torch.zeros(2)
+    features = torch.cat(rows).nan_to_num()
+    features = F.normalize(features - features.mean(0)).double()
+    targets = F.one_hot(torch.from_numpy(np.unique(labels, return_inverse=True)[1])).double()
+    inverse = torch.linalg.inv(features @ features.T + _RIDGE * torch.eye(len(features)))
+    return (inverse @ (targets - targets.mean(0)) / inverse.diag()[:, None]).square().sum(1)
+
+
+def _is_worse(errors: Tensor, others: Tensor) -> bool:
+    differences = errors - others
+    return bool(differences.mean() > _STANDARD_ERRORS * differences.std() / math.sqrt(len(differences)))
