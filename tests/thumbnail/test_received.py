@@ -36,7 +36,12 @@ def test_a_thumbnail_of_kept_aspect_gets_a_plain_resize(picture):
 
 
 @pytest.mark.parametrize(
-    "other", [Resizer(RESIZER.spec, PARAMS + 1e-3), Resizer(MullerSpec((16, 20), 33), PARAMS)]
+    "other",
+    [
+        Resizer(RESIZER.spec, PARAMS + 1e-3),
+        Resizer(MullerSpec((16, 20), 33), PARAMS),
+        Resizer(MullerSpec((16, 20), 32, crop=0.8), PARAMS),
+    ],
 )
 def test_another_resizers_thumbnail_is_refused_unless_the_kind_is_given(picture, tmp_path, other):
     path, thumbnail = tmp_path / "a.png", other.apply(picture)

@@ -57,7 +57,9 @@ class Resizer(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _digest(spec: MullerSpec, params: bytes) -> bytes:
-    return digest(4, dataclasses.replace(spec, value_range=(0, 1)).key, params)
+    *settings, crop = dataclasses.astuple(dataclasses.replace(spec, value_range=(0, 1)))
+    # Stored thumbnails hold this digest, so a setting that is off must leave no trace in it.
+    return digest(4, repr((*settings, crop) if crop else tuple(settings)), params)
 
 
 @lru_cache(maxsize=256)
