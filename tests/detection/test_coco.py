@@ -49,6 +49,7 @@ def test_classes_are_in_id_order_and_keep_their_ids(coco):
         ("{}/_annotations.coco.json", "{}", "valid"),
         ("{}/labels.JSON", "{}/data", "test"),
         ("coco_{}.json", "coco_{}", "val"),
+        ("{}/labels.json", "{}", "testing"),
     ],
 )
 def test_layouts(file, images, held_out_name, tmp_path, draw, write):

@@ -8,7 +8,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 
-from resizelab.thumbnail.decode import MAX_PIXELS, ImageError, load_image
+from resizelab.thumbnail.decode import MAX_PIXELS, ImageError, load_image, read_header
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED_AS = {
@@ -180,7 +180,26 @@ def test_a_cut_file_is_an_error_that_names_it(picture, tmp_path, image_format, k
         load_image(tmp_path / "cut.img")
 
 
-def test_the_pixel_limit_is_checked_from_the_header():
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("tail", [b"\xff\xd9", bytes(4000)], ids=["closed", "filled with zeros"])
+def test_the_missing_half_of_a_jpeg_is_never_made_up(picture, tail, orientation):
+    content = encoded(picture, "jpeg", quality=95, exif=exif(orientation))
+    with pytest.raises(ImageError, match="part of its picture is missing"):
+        load_image(content[: len(content) * 2 // 3] + tail)
+    np.testing.assert_array_equal(load_image(content + tail), load_image(content))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_turned_jpeg_has_exactly_pillows_pixels(picture, mode):
+    content = encoded(Image.fromarray(picture).convert(mode), "jpeg", exif=exif(6))
+    want = np.rot90(Image.open(io.BytesIO(content)).convert("RGB"), -1)
+    np.testing.assert_array_equal(load_image(content), want)
+
+
+def test_the_pixel_limit_is_checked_from_the_header(tmp_path):
+    (tmp_path / "huge.png").write_bytes(png(20_000, 20_000, 8, 2, b""))
+    with pytest.raises(ImageError, match=r"huge\.png.*20000 x 20000"):
+        read_header(tmp_path / "huge.png")  # Pillow decodes a PNG to look for its EXIF
     with pytest.raises(ImageError, match=f"20000 x 20000 .* {MAX_PIXELS:,}"):
         load_image(png(20_000, 20_000, 8, 2, b""))
     jpeg = encoded(Image.new("RGB", (7, 9)), "jpeg")

@@ -3,6 +3,8 @@
 import importlib
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,6 +64,14 @@ class Decoded(NamedTuple):
     mark: Mark | None = None
 
 
+class Header(NamedTuple):
+    """What a file says of its image."""
+
+    size: Size  # upright
+    orientation: int  # as in EXIF
+    mark: Mark | None
+
+
 def load_image(source: ImageSource, work_size: SizeLike | None = None) -> NDArray[np.uint8]:
     """Return `source` as upright sRGB pixels, uint8 (height, width, 3), flattened on white.
 
@@ -95,6 +105,15 @@ def decode_image(source: ImageSource, work_size: SizeLike | None = None) -> Deco
     )
 
 
+def read_header(path: str | os.PathLike[str]) -> Header:
+    """Raises as `load_image` does, except for damage that only decoding shows."""
+    with open(path, "rb") as file, _reading(source_name(path)):  # noqa: PTH123
+        mark, image = read_mark(file), _open(file)
+        size, orientation = (image.height, image.width), _orientation(image)
+    is_swapped = orientation >= 5 and image.format != "TIFF"  # Pillow gives a TIFF's size upright
+    return Header(size[::-1] if is_swapped else size, orientation, mark)
+
+
 def source_name(source: ImageSource) -> str:
     """What messages call `source`."""
     if isinstance(source, str | os.PathLike):
@@ -121,7 +140,7 @@ def _from_array(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> Decoded:
-    try:
+    with _reading(name):
         if isinstance(source, Image.Image):
             _check_pixel_count(source)
             return Decoded(_upright_pixels(source))
@@ -129,14 +148,20 @@ def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> D
         content = source.getvalue() if isinstance(source, io.BytesIO) else None
         if content and _is_small_bare_jpeg(content) and (pixels := _jpeg_pixels(content)) is not None:
             return Decoded(pixels, False, mark)
-        image = _open(source)
-        _check_pixel_count(image)
-        pixels, is_reduced = None, False
+        image, pixels, is_reduced = _open(source), None, False
         if image.format in ("JPEG", "MPO"):
             is_reduced = least is not None and _reduce_scale(image, least)
-            if content and is_plain_srgb(image) and _orientation(image) == 1:
+            if content and image.mode in ("RGB", "L"):
                 pixels = _jpeg_pixels(content, *(image.size if is_reduced else ()))
-        return Decoded(_upright_pixels(image) if pixels is None else pixels, is_reduced, mark)
+        if pixels is None or not is_plain_srgb(image) or _orientation(image) != 1:
+            pixels = _upright_pixels(image, pixels)
+        return Decoded(pixels, is_reduced, mark)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except ImageError as error:
         raise ImageError(f"Cannot read {name}: {error}") from None
     except MemoryError:
@@ -148,8 +173,13 @@ def _decode(source: IO[bytes] | Image.Image, name: str, least: Size | None) -> D
         ) from error
 
 
-def _upright_pixels(image: Image.Image) -> NDArray[np.uint8]:
-    rgb = to_srgb(image)
+def _upright_pixels(image: Image.Image, decoded: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
+    """`decoded` is the image's stored pixels as RGB, where they have been read already."""
+    stored = image
+    if decoded is not None:
+        stored = Image.fromarray(decoded[..., 0] if image.mode == "L" else decoded)
+        stored.info = image.info
+    rgb = to_srgb(stored)
     # Read after the pixels: Pillow turns a TIFF itself while loading, and drops the tag.
     turn = _UPRIGHT.get(_orientation(image))
     return np.array(rgb if turn is None else rgb.transpose(turn))
@@ -176,11 +206,19 @@ def _jpeg_pixels(content: bytes, width: int = 0, height: int = 0) -> NDArray[np.
     """
     try:
         return simplejpeg.decode_jpeg(content, min_height=height, min_width=width)
-    except ValueError:  # any oddity at all: Pillow tells the harmless from the damaged
-        return None
+    except ValueError as error:
+        if "premature end" in str(error).lower():  # Pillow would make up the rest of the picture
+            raise ImageError("part of its picture is missing. Copy or export it again.") from None
+        return None  # any other oddity: Pillow tells the harmless from the damaged
 
 
 def _open(file: IO[bytes]) -> Image.Image:
+    image = _open_by_content(file)
+    _check_pixel_count(image)
+    return image
+
+
+def _open_by_content(file: IO[bytes]) -> Image.Image:
     """Read the header, choosing the decoder by content.
 
     `Image.open` would try every plugin in the process, and its pixel limit can only be moved for
@@ -201,9 +239,9 @@ def _open(file: IO[bytes]) -> Image.Image:
     for name, plugin in _PLUGINS.items():
         if name not in Image.OPEN:
             importlib.import_module(f"PIL.{plugin}")
-        read_header, accepts = Image.OPEN[name]
+        open_image, accepts = Image.OPEN[name]
         if accepts and accepts(start) is True:
-            return read_header(file, "")
+            return open_image(file, "")
     raise ImageError(
         "it is not a JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF or HEIC image. Convert it to one of those."
     )

@@ -15,6 +15,7 @@ from ..data.ahead import map_ahead
 from ..data.augment import Draws, augment, draw_table
 from ..data.feed import Feed, own_share
 from ..data.images import at_work_size, decode_chunks, decoding_threads
+from ..data.packed import read_source
 from ..data.samples import Sample
 from ..recipes import Recipe
 from .objects import Annotation, decode_mask
@@ -55,7 +56,7 @@ class DetectionBatches:
         def prepare(indices: NDArray[np.int64]) -> tuple[Tensor, Tensor, list[dict[str, Tensor]]]:
             samples = [self._samples[index] for index in indices]
             pixels = np.stack(
-                [at_work_size(sample.source, feed.work_size, feed.aliased) for sample in samples]
+                [at_work_size(read_source(sample.source), feed.work_size, feed.aliased) for sample in samples]
             )
             targets = [
                 make_target(sample.label, row, feed.work_size, self._category_ids, self._masks)

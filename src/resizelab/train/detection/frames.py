@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._core.spec import Size
-from ...thumbnail.decode import _open, _orientation
-from ...thumbnail.mark import read_mark
+from ...thumbnail.decode import read_header
 from .objects import Annotation, Instance, decode_mask, encode_mask
 
 # Once rows and columns are swapped, whether each sideways EXIF orientation mirrors (x, y).
@@ -49,11 +48,7 @@ class Frame(NamedTuple):
 def read_frame(path: Path) -> Frame | None:
     """None for a file that cannot be read. Decoding it, later, names the cause."""
     try:
-        with path.open("rb") as file:
-            is_thumbnail = read_mark(file) is not None
-            image = _open(file)
-            size, orientation = (image.height, image.width), _orientation(image)
-    except Exception:  # decoders report damage with nearly every exception type
+        size, orientation, mark = read_header(path)
+    except OSError:
         return None
-    is_swapped = orientation in _MIRRORS and image.format != "TIFF"  # Pillow gives a TIFF's size upright
-    return Frame(size[::-1] if is_swapped else size, orientation, is_thumbnail)
+    return Frame(size, orientation, mark is not None)

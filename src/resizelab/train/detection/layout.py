@@ -1,14 +1,13 @@
 """Where a COCO folder keeps its annotation files and their images."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...thumbnail.folders import is_hidden
 from ..data.samples import HELD_OUT_NAMES
+from ..data.table import split_of_path
 
-_TRAIN_NAMES = ("train", "training")
 _NAMES_TRIED = 50  # in each folder that may hold the images
 
 
@@ -28,7 +27,7 @@ def find_splits(data: Path) -> Splits:
             f"Found no COCO annotations in {data}. Put them in {data / 'annotations/instances_train.json'} "
             f"with the images in {data / 'train'}, or put one JSON file in each split's folder."
         )
-    train = _only([file for file in files if _split_of(file, data) in _TRAIN_NAMES])
+    train = _only([file for file in files if _split_of(file, data) == "train"])
     of_held_out = ([file for file in files if _split_of(file, data) == name] for name in HELD_OUT_NAMES)
     held_out = _only(next(filter(None, of_held_out), []))
     if train is None and (unnamed := [file for file in files if _split_of(file, data) is None]):
@@ -41,7 +40,7 @@ def _annotation_files(data: Path) -> list[Path]:
         paths = data.glob(pattern.replace(".json", ".[jJ][sS][oO][nN]"))
         return sorted(path for path in paths if not any(map(is_hidden, path.relative_to(data).parts)))
 
-    in_splits = [file for file in found("*/*.json") if _split_in(file.parent.name)]
+    in_splits = [file for file in found("*/*.json") if split_of_path(Path(file.parent.name))]
     return (
         found("annotations/instances_*.json")
         or in_splits
@@ -52,13 +51,8 @@ def _annotation_files(data: Path) -> list[Path]:
 
 
 def _split_of(file: Path, data: Path) -> str | None:
-    in_folder = _split_in(file.parent.name) if file.parent.parent == data else None
-    return in_folder or _split_in(file.stem)
-
-
-def _split_in(name: str) -> str | None:
-    words = re.findall("[a-z]+", name.lower())
-    return next((word for word in reversed(words) if word in (*_TRAIN_NAMES, *HELD_OUT_NAMES)), None)
+    in_folder = split_of_path(Path(file.parent.name)) if file.parent.parent == data else None
+    return in_folder or split_of_path(Path(file.stem))
 
 
 def _only(files: Sequence[Path]) -> Path | None:
