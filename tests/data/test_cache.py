@@ -1,5 +1,7 @@
 """Memory, a file and decoding each epoch must give the same batches."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -83,6 +85,21 @@ def test_streaming_keeps_to_its_room_and_reads_nothing_that_is_skipped(sets, fil
     assert len(read) == 2 * 4
     epoch(filled)
     assert 450 < max(lengths) <= 900
+
+
+def test_one_diskful_is_gone_before_the_next_is_written(sets, fill, monkeypatch):
+    filled, files, others = fill(sets["x.parquet"], 900), weakref.WeakSet(), []
+
+    class Noted(cache.Scratch):
+        def __init__(self, folder):
+            others.append(len(files))
+            files.add(self)
+            super().__init__(folder)
+
+    monkeypatch.setattr(cache, "Scratch", Noted)
+    for job in filled.pixels.jobs(np.arange(60).reshape(15, 4)):
+        job()
+    assert len(others) > 2 and not any(others)
 
 
 def test_too_little_disk_is_refused_only_where_it_is_needed(sets, fill):

@@ -153,7 +153,9 @@ class Encoded:
         copies = self._copy(np.unique(order)) if self._all is None else self._all
         for indices in map(np.ndarray.tolist, order):
             sources = [copies.get(index, self._samples[index].source) for index in indices]
-            yield partial(self._decode, [self._samples[index] for index in indices], sources)
+            # An iterator lets go once it is used. A finished job that is still held would otherwise keep
+            # this stretch's file on the disk while the next one is written.
+            yield partial(self._decode, [self._samples[index] for index in indices], iter(sources))
 
     def _copy(self, indices: NDArray[np.int64]) -> dict[int, Source]:
         wanted = [index for index in indices.tolist() if self._lengths[index]]
@@ -161,7 +163,7 @@ class Encoded:
         contents: Iterator[Any] = read_ahead(self._samples[index].source for index in wanted)
         return {index: file.append(content) for index, content in zip(wanted, contents, strict=True)}
 
-    def _decode(self, samples: Sequence[Sample], sources: Sequence[Source]) -> NDArray[np.uint8]:
+    def _decode(self, samples: Sequence[Sample], sources: Iterator[Source]) -> NDArray[np.uint8]:
         batch = decode(samples, sources, self._read, self.shape[1:3])
         if batch.unreadable:
             raise OSError(
