@@ -145,6 +145,44 @@ def test_class_folders_give_way_only_to_labels_that_cut_across_them(tmp_path, wr
     assert read_classes(tmp_path).classes == classes
 
 
+@pytest.mark.parametrize("names", [("cat/1.png", "dog/2.png"), ("cat/1.png", "cat/3.png", "dog/2.png")])
+def test_a_list_of_bare_names_beside_class_folders(tmp_path, write, names):
+    text = "".join(f"{name[4:]},{name[:3]}\n" for name in names)
+    file = put(write.files(tmp_path, *names), text, "labels.csv")
+    assert [sample.source for sample in read_classes(tmp_path).train] == [tmp_path / name for name in names]
+    with pytest.raises(ValueError, match=r"several folders, such as .*cat and .*dog"):
+        read_classes(file)
+
+
+def test_the_validation_list_takes_the_folder_val(tmp_path, write):
+    write.files(tmp_path, "train/0.png", "train/1.png", "val/0.png")
+    put(tmp_path, "0.png,a\n1.png,b\n", "train.csv")
+    put(tmp_path, "0.png,b\n1.png,a\n", "validation.csv")
+    assert {sample.source.parent.name for sample in read_classes(tmp_path).held_out} == {"val"}
+
+
+@pytest.mark.parametrize(
+    "train, held_out", [("train2017", "val2017"), ("train_images", "test_images"), ("Training", "Testing")]
+)
+def test_splits_of_loose_images_do_not_pass_for_classes(tmp_path, write, train, held_out):
+    write.files(tmp_path, f"{train}/1.png", f"{held_out}/2.png", "annotations/instances_train.json")
+    with pytest.raises(ValueError, match="--task detect"):
+        read_classes(tmp_path)
+    put(tmp_path, "image,a,b\n1.png,1,0\n", "train.csv")
+    with pytest.raises(ValueError, match=r"train\.csv needs one column of classes"):
+        read_classes(tmp_path)
+
+
+def test_accents_may_be_encoded_as_macos_does(tmp_path, write):
+    file = put(write.files(tmp_path, "cafe\u0301.png"), "caf\u00e9.png,a\n")
+    assert read_classes(file).train[0].source.exists()
+
+
+def test_two_spellings_of_a_class_are_pointed_out(root):
+    (note,) = read_classes(put(root, "1.jpg,cat\n2.jpg,Cat\n")).notes
+    assert "'cat' and 'Cat'" in note
+
+
 def test_two_folders_of_the_same_images_are_not_guessed_between(tmp_path, write):
     put(write.files(tmp_path, "large/1.png"), "1.png,3\n")
     assert read_ratings(tmp_path).train[0].source == tmp_path / "large/1.png"

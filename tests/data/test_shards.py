@@ -40,6 +40,9 @@ def test_bad_parquet_names_the_cause(tmp_path, write):
         read_classes(write.parquet(path, [[1, 2]]))
     with pytest.raises(ValueError, match="has image, kind"):
         read_classes(write.parquet(path, [0], label="kind"))
+    pq.write_table(pa.table({"image": ["1.jpg"], "label": [0]}), path)
+    with pytest.raises(ValueError, match="None holds bytes"):
+        read_classes(path)
     path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(ValueError, match=r"Cannot read .*x\.parquet"):
         read_classes(path)

@@ -1,6 +1,7 @@
 """Which files in a folder count as images, for training and thumbnails alike."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def is_hidden(name: str) -> bool:
 def is_image_name(name: str) -> bool:
     """Whether a file of this name, met in a folder, is taken for an image."""
     return not is_hidden(name) and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def folded(name: str) -> str:
+    """One spelling for names that differ only in capitals, or in how their accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def find_images(folder: str | os.PathLike[str]) -> Iterator[Path]:

@@ -1,7 +1,6 @@
 """Where the thumbnail of each source goes."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .folders import walk_images
+from .folders import folded, walk_images
 
 
 class Job(NamedTuple):
@@ -127,4 +126,4 @@ def _stem(name: str) -> str:
 
 def _file_system_key(name: str) -> int:
     """Names with one key are one file on macOS or Windows."""
-    return hash(unicodedata.normalize("NFC", name).casefold())
+    return hash(folded(name))

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from ...thumbnail.folders import find_images, is_hidden, is_image_name
 from .samples import HELD_OUT_NAMES, Dataset, Sample
+from .table import SPLIT_WORDS
 
 _MOST_SPLITS = 4
+_SPLIT_NAME = re.compile(r"(?:images?_)?([a-z]+?)[-_ 0-9]*(?:images?|imgs?|set|data)?")
 
 
 def read_class_folders(root: Path) -> Dataset:
@@ -19,9 +21,9 @@ def read_class_folders(root: Path) -> Dataset:
     }
     dataset = Dataset([], [], [])
     if not splits:
-        if "train" in folders and len(folders) > 1 and folders.keys() <= {"train", *HELD_OUT_NAMES}:
-            return dataset  # splits without labels, which must not pass for classes
         _refuse_misnamed_splits(root, folders)
+        if _are_bare_splits(folders):
+            return dataset
         dataset.train = _read_split(root, dataset.notes)
     else:
         used = [name for name in HELD_OUT_NAMES if name in splits][:1]
@@ -46,6 +48,13 @@ def _refuse_misnamed_splits(root: Path, folders: dict[str, Path]) -> None:
             f"{training[0].name} and {held_out[0].name} in {root} look like splits, not classes. "
             "Rename or link them as train and val."
         )
+
+
+def _are_bare_splits(folders: dict[str, Path]) -> bool:
+    """Splits whose labels lie elsewhere, such as train2017/ and val2017/, must not pass for classes."""
+    matches = filter(None, map(_SPLIT_NAME.fullmatch, folders))
+    splits = {SPLIT_WORDS[match[1]] for match in matches if match[1] in SPLIT_WORDS}
+    return "train" in splits and len(splits) > 1 and len(folders) <= _MOST_SPLITS
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ...thumbnail.folders import folded
 from .samples import Sample
 from .table import Table, UnsuitableError, is_missing
 
@@ -38,7 +39,9 @@ class ClassLabels:
                 raise table.fault(row, f"has the label {value!r}. Give each row one whole number or name.")
             if value not in known:
                 known[value] = _name(table, row, value, names)
-        _note_words_among_numbers(table, [name for name in known.values() if name is not None])
+        used = list(dict.fromkeys(name for name in known.values() if name is not None))
+        _note_words_among_numbers(table, used)
+        _note_spellings(table, used)
         return [known[value] for value in table.columns[key]], names
 
     def classes(self, train: Sequence[Sample], declared: Sequence[list[str]]) -> list[str]:
@@ -79,3 +82,12 @@ def _note_words_among_numbers(table: Table, names: list[str]) -> None:
     if 0 < len(words) < len(names) / 2:
         shown = ", ".join(map(repr, words[:5]))
         table.notes.append(f"Most classes in {table.file} are numbers, but these are classes too: {shown}.")
+
+
+def _note_spellings(table: Table, names: list[str]) -> None:
+    """They may be meant to differ, as the letters a and A do."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(folded(name), name)) != name:
+            table.notes.append(f"{other!r} and {name!r} in {table.file} count as two classes.")
+            return

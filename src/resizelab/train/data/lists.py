@@ -1,12 +1,13 @@
 """Lists of images with their labels or ratings: CSV files and the like, and AVA.txt."""
 
 import functools
+import itertools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...thumbnail.folders import is_hidden, is_image_name
+from ...thumbnail.folders import folded, is_hidden, is_image_name
 from .sheet import find_layout, read_rows
 from .table import SPLIT_COLUMNS, Labels, Table, UnsuitableError, column_key, split_of_path, splits_of_rows
 
@@ -94,7 +95,7 @@ class _Finder:
     def find(self, folder: Path, name: str) -> Path | None:
         parent, _, last = name.rpartition("/")
         place, by_name = self._listing(folder, parent + "/" * name.startswith("/"))
-        matches = by_name.get(last.casefold(), [])
+        matches = by_name.get(folded(last), [])
         if len(matches) > 1 and last not in matches:
             raise ValueError(f"{name} in {self._file} may be {' or '.join(matches)}. Write the whole name.")
         return place / (last if last in matches else matches[0]) if matches else None
@@ -104,13 +105,14 @@ class _Finder:
         root = self._file.parent
         probes = names[:: max(1, len(names) // _PROBES)]
         splits = {folder: split_of_path(folder.relative_to(root)) for folder in self._folders}
-        own = [folder for folder in self._folders if splits[folder] == split]
+        own = [folder for folder in self._folders if _is_same_split(splits[folder], split)]
         usual = [root, *own, *filter(_is_images, self._folders[1:])]
         others = [folder for folder in self._folders if folder not in usual]
         for folders in (usual, others, [root.resolve().parent]):
             hits = {folder: sum(bool(self.find(folder, name)) for name in probes) for folder in folders}
             best = [folder for folder in folders if hits[folder] == max(hits.values()) > 0]
             if best and folders is not usual:
+                self._refuse_scattered(probes, best[0], [folder for folder in folders if hits[folder]])
                 if len(best) > 1:
                     raise ValueError(
                         f"The images of {self._file} are in both {best[0]} and {best[1]}. "
@@ -123,6 +125,20 @@ class _Finder:
             f"Found none of the images that {self._file} lists, such as {names[0]}. "
             f"Give their paths from {root}, or put them in {root / 'images'}."
         )
+
+    def _refuse_scattered(self, names: Sequence[str], best: Path, folders: list[Path]) -> None:
+        """As where bare names lie in class folders. The fullest folder alone would be one class."""
+        lacking = (name for name in names if not self.find(best, name))
+        for name, folder in itertools.product(lacking, folders):
+            if self.find(folder, name):
+                raise UnsuitableError(
+                    f"The images of {self._file} lie in several folders, such as {best} and {folder}. "
+                    "Write each one's folder before its name."
+                )
+
+
+def _is_same_split(first: str | None, second: str) -> bool:
+    return first is not None and first[:3] == second[:3]  # val, valid and validation are one
 
 
 def _is_images(folder: Path) -> bool:
@@ -145,7 +161,7 @@ def _list_images(folder: Path, parent: str) -> tuple[Path, dict[str, list[str]]]
     except (OSError, ValueError):  # no such folder, or no possible name of one
         names = []
     for name in names:
-        by_name[name.casefold()].append(name)
+        by_name[folded(name)].append(name)
         if is_image_name(name):
-            by_name[name.rpartition(".")[0].casefold()].append(name)
+            by_name[folded(name.rpartition(".")[0])].append(name)
     return place, by_name

@@ -100,7 +100,8 @@ def _image_column(file: Path, schema: pa.Schema) -> str:
     images = [column.name for column in schema if _holds_images(column.type)]
     if "image" not in images and len(images) != 1:
         raise ValueError(
-            f"{file} needs one column of encoded images, and has {', '.join(schema.names)}. Name it image."
+            f"{file} needs one column of encoded images, and has {', '.join(schema.names)}. "
+            + ("Name it image." if images else "None holds bytes: for paths, save the table as CSV.")
         )
     return "image" if "image" in images else str(images[0])
 
