@@ -39,6 +39,19 @@ def test_a_kernel_is_compiled_once_and_again_if_its_file_is_damaged(compiles, tm
     assert [compiles(double), compiles(double)] == [True, False]
 
 
+def test_code_from_another_build_is_not_run_under_this_ones_name(compiles, tmp_path, monkeypatch):
+    compiles(double)
+    (path,) = tmp_path.rglob("*.kernel")
+    path.rename(path.with_name("double-other.kernel"))
+    monkeypatch.setattr(loading, "_BUILD", "other")
+    assert compiles(double)
+
+
+def test_with_nowhere_to_write_each_process_compiles(compiles, tmp_path):
+    (tmp_path / "resizelab").touch()  # in the way of the folder, which stops even root
+    assert [compiles(double), compiles(double)] == [True, True]
+
+
 def test_code_that_needs_numbas_runtime_is_never_cached(compiles, tmp_path):
     assert compiles(double_or_raise)
     assert not list(tmp_path.rglob("*.kernel"))

@@ -67,7 +67,7 @@ def _cached_code(file_name: str, define: Callable[[], Body]) -> bytes:
     for path in paths:
         with contextlib.suppress(OSError):
             stored = path.read_bytes()
-            if hashlib.sha256(code := stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+            if _checksum(file_name, code := stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
                 return code
 
     from .compiling import machine_code
@@ -76,9 +76,14 @@ def _cached_code(file_name: str, define: Callable[[], Body]) -> bytes:
     for path in paths if stands_alone else ():  # with nowhere to write, each process compiles
         with contextlib.suppress(OSError):
             with atomic_file(path) as draft:
-                draft.write_bytes(hashlib.sha256(code).digest() + code)
+                draft.write_bytes(_checksum(file_name, code) + code)
             break
     return code
+
+
+def _checksum(file_name: str, code: bytes) -> bytes:
+    """The name counts too, so that code for another kernel, version or processor never runs."""
+    return hashlib.sha256(file_name.encode() + code).digest()
 
 
 def _cache_folders() -> list[Path]:
