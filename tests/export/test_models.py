@@ -64,7 +64,8 @@ def test_a_whole_model_is_exported_for_inference_and_left_as_it_was(exported, mo
 
 
 def test_the_two_parts_chain_through_thumbnails(exported, model):
-    resizer, backbone = (exported(model, part=part, uint8=True) for part in ("resizer", "backbone"))
+    options = {"uint8": True, "classes": tuple("abcde")}
+    resizer, backbone = (exported(model, part=part, **options) for part in ("resizer", "backbone"))
     pixels = torch.randint(256, (2, 40, 33, 3), dtype=torch.uint8)
     thumbnails = resizer(pixels)
     assert (thumbnails.dtype, thumbnails.shape) == (torch.uint8, (2, 12, 14, 3))
@@ -77,7 +78,14 @@ def test_the_two_parts_chain_through_thumbnails(exported, model):
         "size": [12, 14],
         "work_size": [30, 30],
         "value_range": [-1, 1],
+        "crop": None,
+        "task": "classify",
+        "classes": list("abcde"),
     }
+
+
+def test_a_crop_is_in_the_metadata(exported):
+    assert metadata(exported(rl.Muller(8, 16, crop=0.5)).path)["crop"] == [0.25, 0.25, 0.75, 0.75]
 
 
 def test_a_quantized_models_resizer_rounds(exported, model):
@@ -170,6 +178,7 @@ def test_a_network_that_torch_cannot_trace_is_refused(tmp_path):
         (rl.Muller(8), "resizer.json", {"overwrite": True}, "does not end in .onnx"),
         (rl.Muller(8), ".", {}, "is a folder"),
         ("no-such-run", "a.onnx", {}, "does not exist"),
+        (rl.Muller(8), "a.onnx", {"classes": "classes.txt"}, "list of names"),
         (3, "a.onnx", {}, "got int first"),
     ],
 )

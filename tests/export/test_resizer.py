@@ -42,8 +42,10 @@ def in_float64(resizer, images):
     ),
     sources=st.lists(pairs(90), min_size=3, max_size=3),
     uint8=st.booleans(),
+    crop=st.sampled_from([None, 0.6, (0, 0.3, 0.8, 1)]),
 )
-def test_every_setting_at_any_size(exported, options, sources, uint8):
+def test_every_setting_at_any_size(exported, options, sources, uint8, crop):
+    options = options | {"crop": crop if options["work_size"] else None}
     params = [[1.9, -0.1], [-11.3, 0.05], [4.0, 0.2]][: options["layers"]]
     resizer, (low, high) = rl.Muller(**options, params=params), options["value_range"]
     run = exported(resizer, uint8=uint8)

@@ -49,7 +49,9 @@ def export_onnx(
     size = None if input_size is None else as_size(input_size, "input_size")
     module, config = _open(model)
     if classes is not None:
-        config = {"settings": {"task": "classify"}, "classes": list(classes)}
+        if isinstance(classes, str) or not all(isinstance(name, str) for name in classes):
+            raise TypeError(f"classes must be a list of names, such as ['cat', 'dog']; got {classes!r:.80}.")
+        config = {"settings": {"task": "classify"}, **config, "classes": list(classes)}
     _check_destination(Path(path), overwrite)
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         pipeline = choose_pipeline(module, part, uint8, size)
@@ -132,6 +134,7 @@ def _describe(pipeline: Pipeline, config: dict[str, Any]) -> dict[str, Any]:
             "size": list(spec.size),
             "work_size": spec.work_size and list(spec.work_size),
             "value_range": list(spec.value_range),
+            "crop": spec.crop and list(spec.crop),
         }
     if pipeline.network is not None and "settings" in config:
         fields |= {"task": config["settings"]["task"], "classes": config.get("classes")}
