@@ -2,9 +2,9 @@
 
 python benchmarks/onnx_resizer.py [BATCH...]
 
-The formula gets its fastest form: a fixed input size, pixels already in [-1, 1], and each blur as two 1-D
-depthwise convolutions (one 5x5 convolution, or shifted sums, are much slower). ONNX has no area
-resize, so where one is needed the formula borrows ours. A loop over the batch, like ours, gains it little.
+The formula gets a fixed input size and pixels already in [-1, 1]. As written, each blur is one 5x5 depthwise
+convolution; tuned, it is two 1-D ones, the fastest form that we found. ONNX has no area resize, so where one
+is needed the formula borrows ours. A loop over the batch, like ours, gains it little.
 """
 
 import sys
@@ -34,9 +34,10 @@ CASES = [  # settings, source, work_size, size
 ]
 TAPS = np.exp(-0.5 * np.arange(-2, 3) ** 2)
 TAPS /= TAPS.sum()
+FORMS = {"as written": [np.outer(TAPS, TAPS)], "tuned": [TAPS[None], TAPS[:, None]]}
 
 
-def formula(resizer, images):
+def formula(resizer, images, kernels):
     spec = resizer.spec
 
     def resize(x):
@@ -47,7 +48,7 @@ def formula(resizer, images):
     def blur(x):
         if spec.padding == "edge":
             x = x.apply("Pad", [0, 0, 2, 2] * 2, mode="edge")
-        for taps in (TAPS[None], TAPS[:, None]):
+        for taps in kernels:
             pads = [side // 2 * (spec.padding == "zeros") for side in taps.shape]
             x = x.apply("Conv", np.tile(taps, (3, 1, 1, 1)), group=3, pads=pads * 2)
         return x
@@ -60,13 +61,13 @@ def formula(resizer, images):
     return out
 
 
-def formula_model(resizer, source):
+def formula_model(resizer, source, kernels):
     graph, work = Graph(), resizer.spec.work_size or source
     x = images = Value(graph, "images")
     if work != source:
         area = MullerSpec(work, layers=0, base="area", value_range=(-1, 1))
         x = add_muller(x, area, np.zeros((0, 2)), source)
-    out = formula(resizer, x.reshape(-1, 3, *work))
+    out = formula(resizer, x.reshape(-1, 3, *work), kernels)
     body = onnx.helper.make_graph(graph.nodes, "formula", [images.info(["batch", 3, *source])], [out.info()])
     opsets = [onnx.helper.make_opsetid("", OPSET)]
     return onnx.helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
@@ -86,24 +87,43 @@ def open_session(content):
     return onnxruntime.InferenceSession(content, options)
 
 
-def both_models(name, source, work_size, size):
+def all_models(name, source, work_size, size):
     settings = PAPER if name == "paper" else DEFAULT
     resizer = rl.Muller.preset("resnet50", size=size, work_size=work_size, value_range=(-1, 1), **settings)
-    return {"ours": our_model(resizer), "formula": formula_model(resizer, source)}
+    return {"ours": our_model(resizer)} | {
+        key: formula_model(resizer, source, form) for key, form in FORMS.items()
+    }
 
 
 def print_timing(case, models, batch):
     name, source, work_size, size = case
     feed = {"images": np.random.default_rng(0).random((batch, 3, *source), np.float32) * 2 - 1}
     calls = {key: partial(open_session(model).run, None, feed) for key, model in models.items()}
-    np.testing.assert_allclose(calls["ours"]()[0], calls["formula"]()[0], atol=2e-3)
-    ours, peer = (ms / batch for ms in median_ms(calls, seconds=0.2).values())
-    print_row(name, "x".join(map(str, source)), work_size, size, batch, ours, peer, f"{peer / ours:.1f}x")
+    for form in FORMS:
+        np.testing.assert_allclose(calls["ours"]()[0], calls[form]()[0], atol=2e-3)
+    ours, *peers = (ms / batch for ms in median_ms(calls, seconds=0.2).values())
+    print_row(
+        name,
+        "x".join(map(str, source)),
+        work_size,
+        size,
+        batch,
+        ours,
+        *(f"{peer / ours:.1f}x" for peer in peers),
+    )
 
 
 if __name__ == "__main__":
-    print_header("Settings", "Source", "work_size", "Size", "Batch", "Ours, ms an image", "Formula", "Ratio")
-    exports = [both_models(*case) for case in CASES]
-    for batch in map(int, sys.argv[1:] or (1, 16)):
+    print_header(
+        "Settings",
+        "Source",
+        "work_size",
+        "Size",
+        "Batch",
+        "Ours, ms an image",
+        *(f"Formula {form}" for form in FORMS),
+    )
+    exports = [all_models(*case) for case in CASES]
+    for batch in map(int, sys.argv[1:] or (1, 8)):
         for case, models in zip(CASES, exports, strict=True):
             print_timing(case, models, batch)

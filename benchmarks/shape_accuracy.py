@@ -8,7 +8,6 @@ Stop it at any time: the same command continues. All arms of a study share data,
 
 import argparse
 import json
-import math
 import statistics
 from pathlib import Path
 
@@ -17,9 +16,9 @@ from timing import print_header, print_row
 import resizelab as rl
 from resizelab.cost import count_macs
 from resizelab.models import build_backbone
+from resizelab.train.comparison.verdict import mean_and_interval
 
 SEEDS = (0, 1, 2)
-T_95 = 4.303  # Student's t, for two degrees of freedom
 
 STUDIES = {
     "cifar": {
@@ -76,7 +75,7 @@ def size_that_costs(study, macs):
 
 def difference(runs, baselines):
     gains = [run["value"] - base["value"] for run, base in zip(runs, baselines, strict=True)]
-    return f"{statistics.mean(gains):+.1f} ± {T_95 * statistics.stdev(gains) / math.sqrt(len(gains)):.1f}"
+    return "{:+.1f} ± {:.1f}".format(*mean_and_interval(gains))
 
 
 def mean(runs, field):

@@ -127,6 +127,7 @@ def test_other_files_and_changed_data_are_refused(write_classes, tmp_path):
 
 
 def test_arms_that_change_the_cost_meet_the_plain_network_at_that_cost(data, tmp_path):
+    compare(data, tmp_path, arms="bilinear", seeds=1, size=32, work_size=32)  # a budget may join later
     result = compare(data, tmp_path, arms="cnn,compress", seeds=1, size=32, work_size=32, budget="60%")
     rows = {row["label"]: row for row in result.rows}
     network = rl.load(tmp_path / result.results[-1]["run"]).backbone
@@ -138,3 +139,23 @@ def test_arms_that_change_the_cost_meet_the_plain_network_at_that_cost(data, tmp
         closest = min(abs(cost - rows[arm]["macs"]) for cost in costs.values())
         assert abs(rows[rows[arm]["against"]]["macs"] - rows[arm]["macs"]) == closest
     assert rows["compress"]["macs"] < costs[32] < rows["cnn"]["macs"]
+
+
+def test_a_chosen_crop_brings_its_own_control(data, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("resizelab.train.fitting.choose_crop", lambda *args: (0.25, 0.25, 0.75, 0.75))
+    result = compare(data, tmp_path, arms="bicubic,muller", seeds=2, start=run.folder)
+    assert [(entry["arm"], "crop" in entry) for entry in result.results[::2]] == [
+        ("bicubic", False),
+        ("muller", True),
+        ("crop", True),
+    ]
+    assert "Against bicubic with the same crop" in result.verdict
+
+
+def test_overwrite_continues_an_unfinished_comparison_and_checks_before_it_deletes(data, tmp_path):
+    settings = {"arms": "area", "seeds": 3, "overwrite": True}
+    counts = [len(compare(data, tmp_path, time_limit=0, **settings).results) for _ in range(3)]
+    assert counts[-1] > 1
+    with pytest.raises(ValueError, match="Unknown model"):
+        compare(data, tmp_path, model="resnet-18", **settings)
+    assert len(list(tmp_path.glob("runs/area/seed-?"))) == counts[-1]

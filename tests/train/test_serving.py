@@ -93,6 +93,9 @@ def test_a_start_gives_its_weights_and_its_split(write_classes, tiny_fit, tmp_pa
     for before, after in zip(*(rl.load(run.folder).parameters() for run in (first, second)), strict=True):
         assert torch.equal(before, after)
     assert json.loads((second.folder / "config.json").read_text())["data"]["split_seed"] == 1
+    (data / "a/0.png").unlink()
+    with pytest.raises(ValueError, match="has changed since"):
+        tiny_fit(data, tmp_path / "leaky", start=first.folder)
     with pytest.raises(ValueError, match="other classes"):
         tiny_fit(write_classes(tmp_path / "fewer", 3, "ab"), tmp_path / "third", start=first.folder)
 
@@ -115,3 +118,10 @@ def test_eval_prints_a_table_of_runs_and_resizers(run, sharp, data, capsys):
     assert float(last[2]) == pytest.approx(
         json.loads((sharp / "metrics.json").read_text())["value"], abs=0.01
     )
+
+
+def test_a_runs_crop_stays_under_another_resizer_and_in_a_further_run(data, tiny_fit, tmp_path):
+    first = tiny_fit(data, tmp_path / "first", resizer_options={"crop": 0.5}).folder
+    assert open_run(first, "bicubic")[0].resizer.spec.crop == (0.25, 0.25, 0.75, 0.75)
+    second = tiny_fit(data, tmp_path / "second", start=first, resizer_lr=0).folder
+    assert (second / "resizer.json").read_text() == (first / "resizer.json").read_text()

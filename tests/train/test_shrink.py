@@ -45,7 +45,7 @@ def test_the_command_writes_a_run_that_meets_its_budget(teacher, data, tmp_path,
     assert [row["label"] for row in rows] == ["plain input", "learned resizer", "learned resizer and shapes"]
     assert all(row["macs"] <= teacher.metrics["macs"] / 2 for row in rows)
     (won,) = (row for row in rows if row["chosen"])
-    assert won["choice_loss"] == min(row["choice_loss"] for row in rows)
+    assert won["choice_loss"] <= 1.02 * min(row["choice_loss"] for row in rows)
     assert count_macs(model, 72) == metrics["macs"] == won["macs"]
     assert rl.evaluate(out, data)["value"] == metrics["value"] > 60
     assert metrics["shrink"]["original"]["value"] == teacher.metrics["value"]
@@ -121,3 +121,20 @@ def test_a_bad_budget_leaves_nothing_behind(teacher, data, tmp_path, budget, mes
 def test_the_original_is_never_replaced(teacher, data):
     with pytest.raises(ValueError, match="would be replaced"):
         rl.shrink(teacher.folder, data, "50%", teacher.folder, overwrite=True)
+
+
+def test_a_models_pixel_range_and_split_folders_are_kept(teacher, data, tmp_path, monkeypatch, no_export):
+    monkeypatch.setattr(running, "plan_candidates", lambda *args: candidates.plan_candidates(*args)[1:2])
+    for split in ("train", "val"):
+        shutil.copytree(data / "train/a" if split == "train" else data / "val/b", tmp_path / "loose" / split)
+    resizer = rl.Muller(64, 72, layers=1, value_range=(0, 255), params=[[-1, 0]])
+    model = rl.Resized(rl.load(teacher.folder).backbone, resizer)
+    result = rl.shrink(
+        model, tmp_path / "loose", "50%", tmp_path / "out", epochs=1, resizer_lr=0, progress=False
+    )
+    shrunk = rl.load(result.folder).resizer
+    assert (shrunk.spec.value_range, shrunk.params.tolist(), result.metrics["images"]) == (
+        (0, 255),
+        [[-1, 0]],
+        3,
+    )

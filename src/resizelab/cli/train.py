@@ -11,6 +11,7 @@ from .._core.text import printable
 from .messages import print_error, print_table
 from .training_options import Data, Run, with_training_options
 
+_RESIZERS = f"muller, muller-paper (no crop), crop (only that), cnn, or: {', '.join(FIXED_RESIZERS)}."
 Inputs = Annotated[
     str,
     typer.Option("--input", help="What the files are: originals, thumbnails, or auto to tell them apart."),
@@ -26,9 +27,7 @@ def fit(
     ] = None,
     resizer: Annotated[
         str,
-        typer.Option(
-            help=f"muller, muller-paper (it never crops), cnn, or a fixed one: {', '.join(FIXED_RESIZERS)}."
-        ),
+        typer.Option(help=_RESIZERS),
     ] = "muller",
     shape: Annotated[
         str | None, typer.Option(help="Also learn the feature maps' sizes: search, compress or transfer.")

@@ -11,7 +11,7 @@ from .._core.spec import Size, SizeLike, as_size
 from .paper import PAPER_NETWORKS, build_paper_network
 
 TORCHVISION_PREFIX = "torchvision:"
-_TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
+TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 
 
 def build_backbone(
@@ -29,7 +29,7 @@ def build_backbone(
     be given; only networks built for one input size, such as most transformers, use it. Other keywords go
     to the network's constructor.
     """
-    if not name.startswith(_TIMM_SOURCES):
+    if not name.startswith(TIMM_SOURCES):
         check_registered(name)
     size = None if image_size is None else as_size(image_size, "image_size")
     if num_classes is not None:
@@ -83,7 +83,7 @@ def torchvision_names() -> list[str]:
 
 
 def _build_timm(name: str, pretrained: bool, size: Size | None, kwargs: dict[str, Any]) -> nn.Module:
-    is_local = not name.startswith(_TIMM_SOURCES)
+    is_local = not name.startswith(TIMM_SOURCES)
     if pretrained and is_local:
         source = timm.get_pretrained_cfg(name)
         if source is None or not source.has_weights:

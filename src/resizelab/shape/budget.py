@@ -42,15 +42,17 @@ class Budget:
 class OutOfReach(ValueError):
     """Even the smallest shape overspends. `needed` is what it costs, in the budget's own unit."""
 
-    def __init__(self, budget: str, needed: float) -> None:
-        super().__init__(budget, needed)
-        self.budget, self.needed = budget, needed
+    def __init__(
+        self, budget: str, needed: float, other_way: str = ", or give the network a smaller input"
+    ) -> None:
+        super().__init__(budget, needed, other_way)
+        self.budget, self.needed, self.other_way = budget, needed, other_way
 
     def __str__(self) -> str:
         least = float(f"{1.006 * self.needed:.3g}")  # three digits, never rounded down
         return (
             f"The budget {self.budget} is out of reach: the smallest shape needs "
-            f"{budget_text(self.budget, least)}. Raise the budget, or give the network a smaller input."
+            f"{budget_text(self.budget, least)}. Raise the budget{self.other_way}."
         )
 
 

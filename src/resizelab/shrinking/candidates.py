@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import nn
 
@@ -10,18 +11,21 @@ from .._core.spec import Size
 from ..cost import count_cost, measure_latency
 from ..nn import Resized
 from ..shape import adapt, budget_text
-from ..shape.budget import parse_budget
+from ..shape.budget import OutOfReach, parse_budget
 from ..train.crop_search import choose_crop
 from ..train.data.feed import Feed
 from ..train.data.samples import Sample
-from ..train.settings import ModelSettings, build_resizer
-from ..train.sizing import sizes_around
-from ..train.start import at_size
+from ..train.settings import ModelSettings, build_resizer, resizer_option_names
+from ..train.sizing import Priced, sizes_around
+from ..train.start import at_size, take_resizer_values
 from .original import Original
 
 PLAIN = "plain input"
 _LEAST_SIDE = 8
-_SHAPE_MODE = "transfer"
+_SHAPE_MODE = "compress"
+_ROOM_FOR_SHAPES = (
+    1.25  # a larger input, which adaptors on the image and inside then trade against each other
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Candidate:
 
     def build(self, original: Original) -> Resized:
         """The model before any shape adaptors."""
-        return copy.deepcopy(_model(original, self.settings))
+        model = copy.deepcopy(_model(original, self.settings))
+        take_resizer_values(model, original.model)
+        return model
 
 
 def plan_candidates(original: Original, budget: str, work_size: Size) -> list[Candidate]:
@@ -45,34 +51,39 @@ def plan_candidates(original: Original, budget: str, work_size: Size) -> list[Ca
         raise ValueError(f"The model takes {own} as it is, so it already meets {budget}. Lower the budget.")
     spec = original.model.resizer.spec
     shared = ModelSettings(original.name, spec.size, work_size, jpeg_quality=original.model.jpeg_quality)
-    shared = replace(shared, resizer_options={"crop": spec.crop} if spec.crop else {})
+    shared = shared.with_crop(spec.crop)
     step = _patch_side(original.model.backbone)
     heights = range(-(-_LEAST_SIDE // step) * step, spec.size[0] + 1, step)
 
-    def largest(resizer: str) -> ModelSettings | None:
-        def cost(size: Size) -> float:
-            return price(_model(original, replace(shared, size=size, resizer=resizer)))
+    def largest(settings: ModelSettings) -> tuple[Priced | None, Priced | None]:
+        return sizes_around(
+            limit, lambda size: price(_model(original, replace(settings, size=size))), spec.size, heights
+        )
 
-        within, above = sizes_around(limit, cost, spec.size, heights)
-        if within is None and resizer == "bicubic":
-            least = budget_text(
-                budget, float(f"{1.006 * number * (above.cost if above else whole) / limit:.3g}")
-            )
-            raise ValueError(
-                f"The budget {budget} is out of reach: the smallest input needs {least}. Raise it."
-            )
-        return within and replace(shared, size=within.size, resizer=resizer)
-
-    plain, learned = largest("bicubic"), largest("muller")
-    assert plain is not None
-    candidates = [Candidate(PLAIN, plain)]
-    if learned is not None:
-        candidates.append(Candidate("learned resizer", learned))
+    plain = replace(shared, resizer="bicubic")
+    within, above = largest(plain)
+    if within is None:
+        raise OutOfReach(budget, number * (above.cost if above else whole) / limit, other_way="")
+    candidates = [Candidate(PLAIN, replace(plain, size=within.size))]
+    learned = replace(shared, resizer_options={**_filter_settings(original), **shared.resizer_options})
+    if (within := largest(learned)[0]) is not None:
+        candidates.append(Candidate("learned resizer", replace(learned, size=within.size)))
+        height, width = (
+            min(round(_ROOM_FOR_SHAPES * n), m) for n, m in zip(within.size, spec.size, strict=True)
+        )
         absolute = f"{int(limit)}MAC" if kind == "share" else budget
-        shaped = replace(learned, shape=_SHAPE_MODE, budget=absolute)
-        if _takes_shapes(_model(original, shaped), work_size, absolute):
+        shaped = replace(learned, size=(height, width), shape=_SHAPE_MODE, budget=absolute)
+        if _takes_shapes(original, shaped, work_size):
             candidates.append(Candidate("learned resizer and shapes", shaped))
     return candidates
+
+
+def _filter_settings(original: Original) -> dict[str, Any]:
+    """Those of the original's MULLER, if it has one to go on from."""
+    spec = original.model.resizer.spec
+    return {
+        name: getattr(spec, name) for name in resizer_option_names("muller") if name != "crop" and spec.layers
+    }
 
 
 def with_chosen_crop(
@@ -83,10 +94,7 @@ def with_chosen_crop(
     if learned:
         model = _model(original, learned[0].settings)
         crop = choose_crop(model, samples, feed.recipe.crop_search, feed.seed, feed.reporter)
-        options = {"crop": crop} if crop else {}
-        learned = [
-            replace(each, settings=replace(each.settings, resizer_options=options)) for each in learned
-        ]
+        learned = [replace(each, settings=each.settings.with_crop(crop)) for each in learned]
     return [plain, *learned]
 
 
@@ -116,11 +124,11 @@ def _patch_side(network: nn.Module) -> int:
     return patch if isinstance(patch, int) else patch[0]
 
 
-def _takes_shapes(model: Resized, work_size: Size, budget: str) -> bool:
-    if any("attention" in type(module).__name__.lower() for module in model.modules()):
+def _takes_shapes(original: Original, settings: ModelSettings, work_size: Size) -> bool:
+    if any("attention" in type(module).__name__.lower() for module in original.model.modules()):
         return False
     try:
-        adapt(model, work_size, _SHAPE_MODE, budget)
+        adapt(_model(original, settings), work_size, _SHAPE_MODE, settings.budget)
     except ValueError:  # a network that adapt refuses, or no room for the adaptors' own work
         return False
     return True

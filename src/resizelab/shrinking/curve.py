@@ -33,8 +33,11 @@ def write_curve(folder: ComparisonFolder, runs: dict[Path, dict[str, Any]], abou
     }
     variants = [variant for variant, _, _ in points]
     by_label = {label: [entry] for label, entry in results.items()}
-    rows = summarise(variants[:1], by_label, {}) + summarise(variants[1:], by_label, {})
+    rows = summarise(variants[:1], by_label) + summarise(variants[1:], by_label)
     verdict = " ".join(f"At {m['shrink']['budget']}: {m['shrink']['verdict']}" for m in runs.values())
-    folder.write(list(results.values()), {**about, "metric": metric, "verdict": verdict, "rows": rows})
+    folder.write(
+        list(results.values()),
+        {**about, "metric": metric, "finished": True, "verdict": verdict, "rows": rows},
+    )
     if rows:
         write_report(folder.path)

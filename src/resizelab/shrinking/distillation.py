@@ -1,12 +1,12 @@
 """Learn from the original's logits and last features, which are computed once for each image."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..nn import Resized
 from ..train.data.batches import Batch, Batches, load_batches
@@ -68,7 +68,10 @@ class Distillation(Classification):
 
         return load_batches(samples, row_numbers, feed)
 
-    def loss(self, model: Callable[..., Tensor], batch: Batch, recipe: Recipe) -> Tensor:
+    def loss(self, model: Any, batch: Batch, recipe: Recipe) -> Tensor:
+        for layer in model.modules():
+            if isinstance(layer, nn.Dropout):
+                layer.eval()  # the original's features had none
         with tapping(model) as tap:
             logits = model(batch.images)
         count = logits.shape[1]

@@ -1,14 +1,17 @@
 """The images that `shrink` learns from, chooses on and reports on, with or without labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from .._core.spec import Size
 from ..thumbnail.folders import find_images
 from ..train.data.datasets import NoLabelsError, read_classes
-from ..train.data.samples import Dataset, Sample, fingerprint, split_by_class
-from ..train.preparation import TrainingData, describe_data
+from ..train.data.samples import HELD_OUT_NAMES, Dataset, Sample, split_by_class
+from ..train.preparation import TrainingData, complete_splits
 from ..train.reporter import Reporter
 from ..train.tasks.classify import Classification
 from .distillation import Distillation, Lessons
@@ -17,6 +20,17 @@ from .original import Original
 _CHOICE_SHARE = 0.1
 _MOST_FOR_CHOICE = 5000
 _LEAST_IMAGES = 5
+_LEAST_SKILL = 0.15  # of the way from chance to always right
+
+
+@dataclass(frozen=True)
+class Images:
+    """The data under the original's class map, before the original has seen it."""
+
+    dataset: Dataset
+    has_labels: bool
+    image_size: Size
+    record: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,54 +42,56 @@ class Material:
     has_labels: bool
 
 
-def read_material(data: Path, original: Original, seed: int, reporter: Reporter) -> Material:
+def read_images(data: Path, original: Original, seed: int, reporter: Reporter) -> Images:
     dataset, has_labels = _read(data, original)
-    for note in dataset.notes:
-        reporter.note(note)
     if len(dataset.train) < _LEAST_IMAGES:
         raise ValueError(f"{data} has {len(dataset.train)} training images. Give at least {_LEAST_IMAGES}.")
-    digest = fingerprint(dataset.train + dataset.held_out)
-    cut_by = None
-    if not dataset.held_out:
-        cut_by = seed if original.split_seed is None else original.split_seed
-        split = Classification.split if has_labels else lambda *args: split_by_class(*args, lambda _: 0)
-        dataset.train, dataset.held_out = split(dataset.train, cut_by)
-        reporter.note(
-            f"{data} has no held-out split: holding out {len(dataset.held_out):,} images, by seed {cut_by}."
-        )
+    split = Classification.split if has_labels else _split_at_random
+    image_size, record = complete_splits(data, dataset, split, seed, original.run_config, reporter)
     if has_labels:
-        Classification(dataset.classes).check_held_out(dataset.train + dataset.held_out)
-    image_size, record = describe_data(data, dataset, digest, cut_by is not None, cut_by or 0)
+        Classification(dataset.classes).check_held_out(dataset.held_out)
+    return Images(dataset, has_labels, image_size, record)
 
-    lessons = Lessons(original.model, dataset.train + ([] if has_labels else dataset.held_out), reporter)
+
+def prepare_material(images: Images, original: Original, seed: int, reporter: Reporter) -> Material:
+    """Run the original over the images, and cut the split that will choose among the candidates."""
+    train, held_out, classes = images.dataset.train, images.dataset.held_out, images.dataset.classes
+    is_sure = images.has_labels and original.classes is not None
+    lessons = Lessons(original.model, train if is_sure else train + held_out, reporter)
+
+    def as_predicted(samples: list[Sample]) -> list[Sample]:
+        pairs = zip(samples, lessons.top_classes(samples), strict=True)
+        return [sample._replace(label=classes[top]) for sample, top in pairs]
+
+    has_labels = images.has_labels
+    if has_labels and not is_sure:  # folders that only happen to be as many as the outputs must not teach
+        right = np.mean([a.label == b.label for a, b in zip(train, as_predicted(train), strict=True)])
+        if not (has_labels := bool(right > (1 - _LEAST_SKILL) / len(classes) + _LEAST_SKILL)):
+            reporter.note(
+                f"The network agrees with {right:.0%} of the labels, so they go unused. Pass classes."
+            )
+            classes = [str(index) for index in range(len(classes))]
     if not has_labels:
-        dataset.train, dataset.held_out = (
-            [
-                sample._replace(label=dataset.classes[top])
-                for sample, top in zip(split, lessons.top_classes(split), strict=True)
-            ]
-            for split in (dataset.train, dataset.held_out)
-        )
-    count = min(max(1, round(_CHOICE_SHARE * len(dataset.train))), _MOST_FOR_CHOICE)
-    chosen = set(np.random.default_rng(seed).permutation(len(dataset.train))[:count].tolist())
-    inner = replace(
-        dataset,
-        train=[sample for index, sample in enumerate(dataset.train) if index not in chosen],
-        held_out=[dataset.train[index] for index in sorted(chosen)],
-    )
-    task = Distillation(dataset.classes, lessons, has_labels)
-    return Material(TrainingData(task, inner, image_size, record), dataset.held_out, has_labels)
+        train, held_out = as_predicted(train), as_predicted(held_out)
+    count = min(max(1, round(_CHOICE_SHARE * len(train))), _MOST_FOR_CHOICE)
+    chosen = set(np.random.default_rng(seed).permutation(len(train))[:count].tolist())
+    rest = [sample for index, sample in enumerate(train) if index not in chosen]
+    inner = Dataset(classes, rest, [train[index] for index in sorted(chosen)])
+    task = Distillation(classes, lessons, has_labels)
+    return Material(TrainingData(task, inner, images.image_size, images.record), held_out, has_labels)
+
+
+def _split_at_random(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
+    return split_by_class(samples, seed, lambda _: 0)
 
 
 def _read(data: Path, original: Original) -> tuple[Dataset, bool]:
-    """The data under the original's class map, and whether it has labels."""
     try:
         dataset = read_classes(data)
     except NoLabelsError:
         dataset = Dataset([], [], [])
     known, found = original.classes, set(dataset.classes)
     if known is None and len(found) == original.outputs:
-        dataset.notes.append(f"Taking the outputs as {data}'s classes in order, from {dataset.classes[0]!r}.")
         return dataset, True
     if known is not None and found & set(known):
         if unknown := sorted(found - set(known)):
@@ -84,9 +100,23 @@ def _read(data: Path, original: Original) -> tuple[Dataset, bool]:
                 f"{', '.join(map(repr, unknown[:5]))}. Rename or remove them."
             )
         return replace(dataset, classes=known), True
-    if data.is_dir() and not dataset.held_out and all(isinstance(s.source, Path) for s in dataset.train):
-        loose = [Sample(path.relative_to(data).as_posix(), path, "") for path in find_images(data)]
-        is_listed = any(not Path(str(sample.source)).is_relative_to(data) for sample in dataset.train)
-        dataset = dataset if is_listed else Dataset([], loose, [])
+    in_folders = all(isinstance(s.source, Path) and s.source.is_relative_to(data) for s in dataset.train)
+    if data.is_dir() and in_folders:
+        dataset = _read_unlabelled(data)
     dataset.notes.append(f"{data} names none of the model's classes: learning from its predictions alone.")
     return replace(dataset, classes=known or [str(index) for index in range(original.outputs)]), False
+
+
+def _read_unlabelled(root: Path) -> Dataset:
+    """Every image at any depth, or those of train/ and of a held-out folder beside it."""
+
+    def below(folder: Path | None) -> list[Sample]:
+        paths = () if folder is None else find_images(folder)
+        return [Sample(path.relative_to(root).as_posix(), path, "") for path in paths]
+
+    folders = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
+    if "train" not in folders:
+        return Dataset([], below(root), [])
+    return Dataset(
+        [], below(folders["train"]), below(next(filter(None, map(folders.get, HELD_OUT_NAMES)), None))
+    )

@@ -18,7 +18,6 @@ from ..nn.detector import is_detector
 from ..shape.settings import find_adapted
 from ..train.optimizer import default_lr
 from ..train.recipes import Recipe
-from ..train.start import split_seed
 
 # What a run's recipe says about its data and its machine. The rest is `shrink`'s to choose.
 _INHERITED = {"epochs", "batch_size", "accumulate", "optimizer", "lr", "weight_decay", "clip"}
@@ -33,7 +32,7 @@ class Original:
     classes: list[str] | None  # None: the caller's model came without names
     outputs: int
     recipe: Recipe  # for its students
-    split_seed: int | None  # of the run, whose training images must not be held out now
+    run_config: dict[str, Any] | None
 
     @property
     def checksum(self) -> int:
@@ -69,9 +68,13 @@ def open_original(source: Path | nn.Module, size: SizeLike | None, classes: Sequ
     own_name = getattr(model.backbone, "pretrained_cfg", {}).get(
         "architecture", type(model.backbone).__name__
     )
-    seed = split_seed(config) if settings else None
     return Original(
-        model, settings.get("model", own_name), names, logits.shape[1], _recipe(model, settings), seed
+        model,
+        settings.get("model", own_name),
+        names,
+        logits.shape[1],
+        _recipe(model, settings),
+        config if settings else None,
     )
 
 

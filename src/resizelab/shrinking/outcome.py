@@ -3,7 +3,7 @@
 import copy
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..io import load
 from ..io.destination import MODEL_FIELDS
 from ..io.onnx import export_onnx
 from ..io.onnx.tracing import ExportError
-from ..nn import Resized
+from ..nn import Muller, Resized
 from ..report import write_report
 from ..shape import freeze
 from ..train.reporter import Reporter
@@ -27,6 +27,7 @@ from .material import Material
 from .original import Original
 
 ONNX_NAME = "model.onnx"
+_NEAR_TIE = 1.02
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ class Judge:
     def write(self, folder: RunFolder, runs: dict[Path, Candidate], record: dict[str, Any]) -> None:
         """`runs` are the candidates' own. `record` starts the "shrink" entry of the metrics."""
         in_training = {run: json.loads((run / METRICS_NAME).read_bytes()) for run in runs}
-        # The loss ranks a few hundred images more surely than their accuracy does. A tie keeps the plain one.
-        winner = min(runs, key=lambda run: in_training[run]["details"]["loss"])
+        # The loss ranks a few hundred images more surely than their accuracy does. The simplest comes first.
+        losses = {run: metrics["details"]["loss"] for run, metrics in in_training.items()}
+        winner = next(run for run in runs if losses[run] <= _NEAR_TIE * min(losses.values()))
         scores = {run: self._score(self._load(run, candidate)) for run, candidate in runs.items()}
         rows = [
             {
@@ -49,7 +51,7 @@ class Judge:
                 "crop": candidate.settings.resizer_options.get("crop"),
                 **_figures(scores[run]),
                 "choice_value": in_training[run]["value"],
-                "choice_loss": in_training[run]["details"]["loss"],
+                "choice_loss": losses[run],
                 "chosen": run == winner,
             }
             for run, candidate in runs.items()
@@ -82,6 +84,9 @@ class Judge:
         network = copy.deepcopy(at_size(self.original.model.backbone, candidate.settings.size))
         model = freeze(load(run, backbone=network))
         assert isinstance(model, Resized)
+        # Training takes pixels in 0..1. The caller's program goes on giving its own.
+        spec = replace(model.resizer.spec, value_range=self.original.model.resizer.spec.value_range)
+        model = model.with_parts(resizer=Muller.from_spec(spec, model.resizer.params)).eval()
         return place(model, self.original.model.device)
 
     def _score(self, model: Resized) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from typing import Any
 from torch import nn
 
 from .._core.documents import CONFIG_NAME
+from .._core.files import atomic_file
 from .._core.spec import SizeLike
 from ..io.saving import UnnamedNetworkWarning
 from ..shape import budget_text
@@ -29,10 +30,10 @@ from ..train.processes import failing_together, on_first_process, start_accelera
 from ..train.recipes import check_number, override_recipe
 from ..train.reporter import Reporter
 from ..train.run_folder import METRICS_NAME, RunFolder
-from ..train.settings import place
+from ..train.settings import ModelSettings, place
 from .candidates import Candidate, plan_candidates, with_chosen_crop
 from .curve import write_curve
-from .material import Material, read_material
+from .material import Material, prepare_material, read_images
 from .original import Original, open_original
 from .outcome import Judge
 
@@ -96,13 +97,15 @@ def shrink(
             )
         pass_size = recipe.pass_size(accelerator.num_processes)
         place(original.model, accelerator.device)
-        material = read_material(data, original, seed, reporter)
+        images = read_images(data, original, seed, reporter)
     spec = original.model.resizer.spec
-    work_size = spec.work_size or default_work_size(spec.size, material.training.image_size)
-    feed = Feed(work_size, False, recipe, pass_size, seed, out.resolve().parent, accelerator, reporter)
-    work = _Work(original, material, feed, deadline)
+    work_size = spec.work_size or default_work_size(spec.size, images.image_size)
     # Every budget and folder is checked before any training.
     plans = {text: on_first_process(partial(plan_candidates, original, text, work_size)) for text in folders}
+    with failing_together():
+        material = prepare_material(images, original, seed, reporter)
+    feed = Feed(work_size, False, recipe, pass_size, seed, out.resolve().parent, accelerator, reporter)
+    work = _Work(original, material, feed, deadline)
     kept = {text: on_first_process(partial(work.finished, text, folder)) for text, folder in folders.items()}
 
     runs: dict[Path, dict[str, Any]] = {}
@@ -170,11 +173,8 @@ class _Work:
         """The run's metrics, or None if the time limit came first."""
         digest = self._digest(budget)
         scratch = folder.parent / f"{folder.path.resolve().name}.candidates" / digest
-        samples = self.material.training.dataset.train
-        candidates = on_first_process(
-            partial(with_chosen_crop, candidates, self.original, samples, self.feed)
-        )
-        runs = {scratch / re.sub(r"\W+", "-", f"{c.label} {c.settings.size[0]}"): c for c in candidates}
+        candidates = on_first_process(partial(self._settled, candidates, scratch / "plan.json"))
+        runs = {scratch / re.sub(r"\W+", "-", c.label): c for c in candidates}
         for run, candidate in runs.items():
             self.feed.reporter.status(f"Budget {budget}: {candidate.label}")
             if not on_first_process((run / CONFIG_NAME).exists) and not self._train(budget, candidate, run):
@@ -190,12 +190,24 @@ class _Work:
 
         return on_first_process(conclude)
 
+    def _settled(self, candidates: list[Candidate], plan: Path) -> list[Candidate]:
+        """The first call's sizes and crop. Under a latency budget, a later call would measure others."""
+        if not plan.exists():
+            chosen = with_chosen_crop(
+                candidates, self.original, self.material.training.dataset.train, self.feed
+            )
+            with atomic_file(plan) as draft:
+                draft.write_text(json.dumps({each.label: asdict(each.settings) for each in chosen}))
+        return [
+            Candidate(label, ModelSettings(**fields))
+            for label, fields in json.loads(plan.read_bytes()).items()
+        ]
+
     def _train(self, budget: str, candidate: Candidate, run: Path) -> bool:
         chosen = {"task": "classify", **asdict(candidate.settings), **self._shared(budget)}
         feed = replace(self.feed, cache_folder=run.parent)
         job = Job(RunFolder(run, False), self.material.training, candidate.settings, feed, chosen, 0, [])
         model = place(candidate.build(self.original), feed.accelerator.device)
-        with warnings.catch_warnings(
-            action="ignore", category=UnnamedNetworkWarning
-        ):  # the final save says it
+        # Saving the winner will say it once.
+        with warnings.catch_warnings(action="ignore", category=UnnamedNetworkWarning):
             return job.run(model, self.deadline, CHECKPOINT_EVERY).metrics is not None

@@ -25,11 +25,11 @@ from .processes import (
     on_first_process,
     start_accelerator,
 )
-from .recipes import check_number, resolve_recipe
+from .recipes import Recipe, check_number, resolve_recipe
 from .reporter import Reporter
 from .run_folder import RunFolder
-from .settings import ModelSettings, place
-from .start import check_start, split_seed
+from .settings import CROPPING, ModelSettings, place
+from .start import check_start
 from .tasks import TASKS
 from .tracking import tracker_names
 
@@ -99,29 +99,24 @@ def fit(
 
     earlier = None if start is None else on_first_process(lambda: read_start(Path(start)))
     with failing_together():
-        # Any other split would hold out images that the start has trained on.
-        found = read_data(Path(data), task, seed if earlier is None else split_seed(earlier.config), reporter)
+        found = read_data(Path(data), task, seed, earlier, reporter)
         if start is not None and earlier is not None:
             check_start(Path(start), earlier.config, task, model, found.dataset.classes)
         work_size = settings.work_size or default_work_size(settings.size, found.image_size)
         settings = replace(settings, work_size=work_size)
+        searches = _searches_crop(settings, values, task, earlier is not None)
+        if earlier is not None and resizer != "cnn" and "crop" not in settings.resizer_options:
+            settings = settings.with_crop(earlier.model.resizer.spec.crop)
         network, values = build_seeded(settings, values, found.task, earlier, seed)
-    if resizer == "muller" and values.crop_search and "crop" not in settings.resizer_options:
-        if task != "classify":
-            raise ValueError(f"The crop is chosen by class, which {task} data lacks. Set crop_search=0.")
-        if settings.pretrained or earlier is not None:  # random features say nothing
-            search = partial(
-                choose_crop,
-                place(network, accelerator.device),
-                found.dataset.train,
-                values.crop_search,
-                seed,
-                reporter,
-            )
-            if (crop := on_first_process(search)) is not None:
-                reporter.note(f"{describe_crop(crop)} For the whole image, use --resizer muller-paper.")
-                settings = replace(settings, resizer_options={**settings.resizer_options, "crop": crop})
-                network, _ = build_seeded(settings, values, found.task, earlier, seed)
+    if searches:
+        search = partial(
+            choose_crop, place(network, accelerator.device), found.dataset.train, values.crop_search
+        )
+        crop = on_first_process(partial(search, seed, reporter))
+        if crop is not None and crop != network.resizer.spec.crop:
+            reporter.note(f"{describe_crop(crop)} To prevent that, use --resizer muller-paper.")
+            settings = settings.with_crop(crop)
+            network, _ = build_seeded(settings, values, found.task, earlier, seed)
     chosen = {
         "task": task,
         **asdict(settings),
@@ -135,6 +130,13 @@ def fit(
     feed = Feed(work_size, aliased, values, pass_size, seed, folder.parent, accelerator, reporter)
     job = Job(folder, found, settings, feed, chosen, eval_every, trackers)
     return job.run(place(network, accelerator.device), deadline, checkpoint_every)
+
+
+def _searches_crop(settings: ModelSettings, recipe: Recipe, task: str, has_start: bool) -> bool:
+    wanted = settings.resizer in CROPPING and recipe.crop_search and "crop" not in settings.resizer_options
+    if wanted and task != "classify":
+        raise ValueError(f"The crop is chosen by class, which {task} data lacks. Set crop_search=0.")
+    return bool(wanted and (settings.pretrained or has_start))  # random features say nothing
 
 
 def _default_folder(data: Path, settings: ModelSettings) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from .recipes import check_number
 from .reporter import Reporter
 from .scoring import measure_cost, run_model, score
 from .settings import check_runs, place
-from .start import read_run, split_seed
+from .start import is_own_data, read_run, split_seed
 from .tasks import TASKS, Prediction, Task
 from .wire import Wire
 
@@ -44,10 +45,10 @@ def evaluate(
     """
     reporter = Reporter(progress)
     model, task, config = open_run(run, resizer)
-    samples, is_own_data = _held_out(task, Path(data), config, reporter)
+    samples, is_own = _held_out(task, Path(data), config, reporter)
     task.check_held_out(samples)  # before the long part
     usual = typical_size(samples, "held-out")
-    if inputs == "auto" and is_own_data:
+    if inputs == "auto" and is_own:
         inputs = "originals"
     # Among originals of many sizes, one of the thumbnails' size is a coincidence.
     look_finished = usual == model.resizer.spec.size != _original_size(model, config)
@@ -93,7 +94,7 @@ def open_run(run: PathLike, resizer: OtherResizer | None = None) -> tuple[Resize
     model = load(run)
     assert isinstance(model, Resized)
     if resizer is not None:
-        model = model.with_parts(resizer=_other_resizer(resizer, model))
+        model = model.with_parts(resizer=_with_crop(_other_resizer(resizer, model), model))
         check_runs(model, config["settings"]["model"])
     task = TASKS[config["settings"]["task"]](config["classes"])
     return place(model, PartialState().device), task, config
@@ -111,6 +112,15 @@ def _other_resizer(source: OtherResizer, model: Resized) -> Muller | CNNResizer:
             own = model.resizer.spec
             return Muller.from_spec(*fixed_resizer(str(source), own.size, own.work_size))
     return Muller.from_spec(*resolve_resizer(source))
+
+
+def _with_crop(other: Muller | CNNResizer, model: Resized) -> Muller | CNNResizer:
+    """The network learned one view. A resizer without a crop of its own is judged on that view too."""
+    own = model.resizer.spec
+    if own.crop is None or isinstance(other, CNNResizer) or other.spec.crop is not None:
+        return other
+    spec = replace(other.spec, crop=own.crop, work_size=other.spec.work_size or own.work_size)
+    return Muller.from_spec(spec, other.params)
 
 
 def _original_size(model: Resized, config: dict[str, Any]) -> Size:
@@ -134,16 +144,10 @@ def _held_out(
     dataset = task.read(data)
     for note in dataset.notes:
         reporter.note(note)
-    trained_on = config["data"]
-    is_own = fingerprint([*dataset.train, *dataset.held_out]) == trained_on["fingerprint"]
+    digest = fingerprint([*dataset.train, *dataset.held_out])
     if dataset.held_out:
-        return dataset.held_out, is_own
-    if trained_on["split_by_seed"] and is_own:
+        return dataset.held_out, digest == config["data"]["fingerprint"]
+    if is_own_data(config, data, digest):
         reporter.note(f"{data} is the run's own data: using the images that it held out.")
         return task.split(dataset.train, split_seed(config))[1], True
-    if str(data.resolve()) == trained_on["path"]:
-        raise ValueError(
-            f"{data} has changed since the run trained on it, so its held-out images cannot be told from "
-            "the rest. Give a folder of images that the run has not seen."
-        )
     return dataset.train, False

@@ -70,9 +70,9 @@ class Job:
                 )
                 return FitResult(self.folder.path, None, loop.history)
             trained = loop.trainer.current_model()
-            return FitResult(
-                self.folder.path, on_first_process(lambda: self._save(trained, loop)), loop.history
-            )
+            metrics = on_first_process(lambda: self._save(trained, loop))
+            accelerator.free_memory()  # it holds each model and optimizer that it has prepared
+            return FitResult(self.folder.path, metrics, loop.history)
 
     def _already_saved(self, history: list[dict[str, Any]]) -> dict[str, Any] | None:
         """The metrics, if a call died between saving the run and removing its checkpoint."""
@@ -106,6 +106,8 @@ class Job:
     def _save(self, trained: Resized, loop: Loop) -> dict[str, Any]:
         metrics = {**loop.result, **measure_cost(trained, self.feed.work_size)}
         metrics["unreadable"] = loop.batches.unreadable + loop.result["unreadable"]
+        if trained.resizer.spec.crop is not None:
+            metrics["crop"] = list(trained.resizer.spec.crop)
         if loop.starting_shapes is not None:
             metrics |= {**describe_shapes(trained), "starting_shapes": loop.starting_shapes}
         config = {

@@ -1,5 +1,6 @@
 """What `fit` reads and builds before it writes anything: the start, the data and the model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,12 @@ from .._core.spec import Size
 from ..io import load
 from ..nn import Resized
 from .data.images import typical_size
-from .data.samples import Dataset, fingerprint
+from .data.samples import Dataset, Sample, fingerprint
 from .optimizer import default_lr, find_head
 from .recipes import Recipe
 from .reporter import Reporter
 from .settings import ModelSettings, build_model
-from .start import read_run
+from .start import is_own_data, read_run, split_seed
 from .tasks import TASKS, Task
 
 _START_LR_SHARE = 1 / 3  # the start has already learned this data, head included
@@ -44,37 +45,53 @@ def read_start(run: Path) -> Start:
     return Start(config, model)
 
 
-def read_data(data: Path, task_name: str, split_seed: int, reporter: Reporter) -> TrainingData:
+def read_data(data: Path, task_name: str, seed: int, start: Start | None, reporter: Reporter) -> TrainingData:
     """Check that the data can train a model, and cut a held-out split from it if it names none."""
     dataset = TASKS[task_name].read(data)
-    digest = fingerprint(dataset.train + dataset.held_out)
     task = TASKS[task_name](dataset.classes)
-    for note in dataset.notes:
-        reporter.note(note)
     if not dataset.train:
         raise ValueError(f"{data} has a held-out split but no training images. Add a split named train.")
     task.check_training(dataset, data)
-    if needs_split := not dataset.held_out:
-        dataset.train, dataset.held_out = task.split(dataset.train, split_seed)
-        reporter.note(
-            f"{data} has no held-out split: holding out {len(dataset.held_out):,} images, "
-            f"by seed {split_seed}."
-        )
+    image_size, record = complete_splits(
+        data, dataset, task.split, seed, None if start is None else start.config, reporter
+    )
     task.check_held_out(dataset.held_out)  # now, rather than after training
-    return TrainingData(task, dataset, *describe_data(data, dataset, digest, needs_split, split_seed))
+    return TrainingData(task, dataset, image_size, record)
 
 
-def describe_data(
-    data: Path, dataset: Dataset, digest: str, was_split: bool, split_seed: int
+def complete_splits(
+    data: Path,
+    dataset: Dataset,
+    split: Callable[[Sequence[Sample], int], tuple[list[Sample], list[Sample]]],
+    seed: int,
+    earlier: dict[str, Any] | None,
+    reporter: Reporter,
 ) -> tuple[Size, dict[str, Any]]:
-    """The typical size of a training image, and the run's record. Raises if a split cannot be read."""
+    """Give `dataset` a held-out split. Return a typical training image's size, and the run's record.
+
+    `earlier` is the config of a run whose weights are to be used, and whose training images must stay so.
+    """
+    digest = fingerprint(dataset.train + dataset.held_out)
+    for note in dataset.notes:
+        reporter.note(note)
+    if needs_split := not dataset.held_out:
+        if earlier is not None:
+            seed = split_seed(earlier)
+            if not is_own_data(earlier, data, digest):
+                reporter.note(
+                    f"If the start has trained on images in {data}, the held-out score is too high."
+                )
+        dataset.train, dataset.held_out = split(dataset.train, seed)
+        reporter.note(
+            f"{data} has no held-out split: holding out {len(dataset.held_out):,} images, by seed {seed}."
+        )
     typical_size(dataset.held_out, "held-out")
     image_size = typical_size(dataset.train, "training")
     record = {
         "path": str(data.resolve()),
         "fingerprint": digest,
-        "split_by_seed": was_split,
-        "split_seed": split_seed,
+        "split_by_seed": needs_split,
+        "split_seed": seed,
         "image_size": image_size,
     }
     return image_size, record

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._core.choices import check_choice
-from .._core.spec import FIXED_RESIZERS, Size, as_size, fixed_resizer
+from .._core.spec import FIXED_RESIZERS, Crop, Size, as_size, fixed_resizer
 from ..cost import count_macs
 from ..models.build import TORCHVISION_PREFIX
 from ..models.paper import PAPER_NETWORKS
@@ -18,7 +18,8 @@ from .start import take_weights
 from .tasks import Task
 
 MAX_TRAINING_SIDE = 4096
-RESIZERS = ("muller", "muller-paper", "cnn", *FIXED_RESIZERS)
+RESIZERS = ("muller", "muller-paper", "crop", "cnn", *FIXED_RESIZERS)
+CROPPING = ("muller", "crop")  # these choose their crop; "crop" is bicubic otherwise
 
 _MULLER_OPTIONS = ("layers", "kernel_size", "sigma", "base", "antialias", "avg_pool", "padding", "crop")
 _RESIZER_OPTIONS = {
@@ -77,6 +78,10 @@ class ModelSettings:
         elif self.budget is not None or self.shape_options:
             raise ValueError(f"A budget or shape option needs learned shapes. Add --shape {'|'.join(MODES)}.")
 
+    def with_crop(self, crop: Crop | None) -> "ModelSettings":
+        options = {name: value for name, value in self.resizer_options.items() if name != "crop"}
+        return replace(self, resizer_options=options | ({} if crop is None else {"crop": crop}))
+
 
 def build_model(settings: ModelSettings, recipe: Recipe, task: Task, start: Resized | None) -> Resized:
     """The model before any shape adaptors. `start` gives its weights, and its resizer's if that is alike."""
@@ -113,7 +118,7 @@ def build_resizer(settings: ModelSettings) -> Muller | CNNResizer:
         return Muller(size, work_size, **options)
     if name == "cnn":
         return CNNResizer(size, work_size, **options)
-    spec, params = fixed_resizer(name, size, work_size)
+    spec, params = fixed_resizer("bicubic" if name == "crop" else name, size, work_size)
     return Muller.from_spec(replace(spec, **options), params).requires_grad_(False)
 
 

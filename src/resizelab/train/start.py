@@ -1,6 +1,7 @@
 """Begin a run from the weights of a finished one."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,17 @@ def split_seed(config: dict[str, Any]) -> int:
     return int(config["data"].get("split_seed", config["seed"]))
 
 
+def is_own_data(config: dict[str, Any], data: Path, digest: str) -> bool:
+    """Whether `data`, which names no held-out split, is what the run split. Raises if that has changed."""
+    trained_on = config["data"]
+    if digest != trained_on["fingerprint"] and str(data.resolve()) == trained_on["path"]:
+        raise ValueError(
+            f"{data} has changed since the run trained on it, so its held-out images cannot be told from "
+            "the rest. Give held-out images that the run has not seen, in a split named val."
+        )
+    return bool(digest == trained_on["fingerprint"])
+
+
 def check_start(run: Path, config: dict[str, Any], task: str, model: str, classes: list[str]) -> None:
     """Raise unless the run trained this network for these classes."""
     for name, wanted in (("task", task), ("model", model)):
@@ -48,8 +60,16 @@ def take_weights(model: Resized, start: Resized) -> None:
             "Use the size and width of the run that they come from."
         ) from error
     model.mean, model.std = start.mean, start.std
+    take_resizer_values(model, start)
+
+
+def take_resizer_values(model: Resized, start: Resized) -> None:
+    """A learned resizer goes on from the start's values if their filters are of one kind."""
     ours, theirs = (
-        (part.spec, [(key, value.shape) for key, value in part.state_dict().items()])
+        (
+            replace(part.spec, size=(1, 1), work_size=None, crop=None, value_range=(0, 1)),
+            [(key, value.shape) for key, value in part.state_dict().items()],
+        )
         for part in (model.resizer, start.resizer)
     )
     if ours == theirs and any(parameter.requires_grad for parameter in model.resizer.parameters()):

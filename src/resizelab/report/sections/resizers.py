@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.spec import MullerSpec, crop_pixels
+from ..._core.spec import MullerSpec, check_params, crop_pixels
+from ...thumbnail.make import Resizer
 from ..blocks import Chart, Section
 from ..drawing import INK, MUTED, arm_styles, finish, new_axes
 from ..reading import Row, Study
@@ -45,7 +46,9 @@ def _curves(row: Row) -> _Curves | None:
     cycles = np.linspace(0, min(_NYQUIST * step, _HIGHEST_SHOWN), 161)  # up to the source's own Nyquist
     own = [run.resizer for run in row.runs if run.resizer] if first.is_learned else [first.resizer]
     cubic = MullerSpec(spec.size, spec.work_size, layers=0, base="bicubic", crop=spec.crop)
-    fixed = [(settings, np.empty((0, 2))) for settings in (dataclasses.replace(spec, layers=0), cubic)]
+    fixed = [
+        Resizer(settings, check_params(None, 0)) for settings in (dataclasses.replace(spec, layers=0), cubic)
+    ]
     *seeds, base, bicubic = (
         frequency_response(settings, params, first.work_size, cycles / step)
         for settings, params in (*own, *fixed)

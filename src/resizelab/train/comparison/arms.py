@@ -9,12 +9,13 @@ from typing import Any
 
 from ..._core.choices import check_choice
 from ..._core.spec import FIXED_RESIZERS
+from ...models.build import TIMM_SOURCES, check_registered
 from ...nn import ResizedDetector
 from ...shape import MODES
 from ...shape.convert import NO_SHAPES_IN_DETECTORS
 from ..fitting import fit
 from ..recipes import resolve_recipe
-from ..settings import RESIZERS, ModelSettings, build_resizer, resizer_option_names
+from ..settings import CROPPING, RESIZERS, ModelSettings, build_resizer, resizer_option_names
 from ..tasks import TASKS
 
 DEFAULT_ARMS = ("bilinear", "bicubic", "sharpen", "muller")
@@ -25,7 +26,7 @@ _RESIZER_OPTIONS = {name for resizer in RESIZERS for name in resizer_option_name
 _SHAPE_SETTINGS = {"budget", "shape_options", "shape_lr", "shape_interval", "shape_limit", "shape_recipe"}
 _LEARNED_SETTINGS = {
     **dict.fromkeys(("resizer_lr", "resizer_interval"), ("muller", "muller-paper")),
-    "crop_search": ("muller",),
+    "crop_search": CROPPING,
 }
 
 
@@ -53,6 +54,13 @@ class Variant:
     def changes_cost(self) -> bool:
         """Whether a fair baseline needs another input size."""
         return self.options["resizer"] == "cnn" or "shape" in self.options
+
+    def like(self, arm: str) -> "Variant":
+        """Another arm at this point of the sweep, with whatever of this one's settings it has."""
+        own = _arm_options(arm)
+        setting = {name: value for name, value in self.setting.items() if _applies(name, own, swept=True)}
+        options = {name: value for name, value in self.options.items() if name not in ("resizer", "shape")}
+        return _variant(arm, own, setting, options)
 
     def model_settings(self) -> ModelSettings:
         known = {field.name for field in fields(ModelSettings)}
@@ -99,7 +107,7 @@ def _arm_options(arm: str) -> dict[str, Any]:
 
 
 def _applies(name: str, own: Mapping[str, Any], *, swept: bool = False) -> bool:
-    is_learned = own["resizer"] not in FIXED_RESIZERS
+    is_learned = own["resizer"] not in (*FIXED_RESIZERS, "crop")
     if name in _RESIZER_OPTIONS:  # the baselines stay antialiased, but share any crop
         return (is_learned or name == "crop") and name in resizer_option_names(own["resizer"])
     if name in _SHAPE_SETTINGS:
@@ -128,7 +136,10 @@ def _check(variant: Variant) -> None:
     of_fit = inspect.signature(fit).parameters
     overrides = {name: value for name, value in variant.options.items() if name not in of_fit}
     resolve_recipe(variant.options.get("recipe", "default"), overrides)
-    build_resizer(variant.model_settings())
+    settings = variant.model_settings()
+    build_resizer(settings)
+    if not settings.model.startswith(TIMM_SOURCES):
+        check_registered(settings.model)
     task = variant.options.get("task", "classify")
     check_choice("task", task, tuple(TASKS))
     if "shape" in variant.options and issubclass(TASKS[task].wrapper, ResizedDetector):

@@ -11,17 +11,13 @@ from ..recipes import Recipe
 from ..settings import MAX_TRAINING_SIDE, build_model
 from ..sizing import Priced, sizes_around
 from ..tasks import TASKS
-from .arms import Variant, plan_variants
+from .arms import Variant
 
 
 def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any], data: Path) -> Variant:
     """`config` is that of one of the variant's runs, whose mean cost is `macs`."""
-    work_size = tuple(config["settings"]["work_size"])
-    of_arm = {"resizer", "resizer_options", "shape", "shape_options", "budget"}
-    shared = {name: value for name, value in variant.options.items() if name not in of_arm}
-    shared = {name: value for name, value in shared.items() if not name.startswith("shape_")}
-    (plain,) = plan_variants(["bilinear"], {}, shared | {"work_size": work_size})
-    settings = replace(plain.model_settings(), pretrained=False)
+    plain = variant.like("crop" if variant.options["resizer"] == "muller" else "bilinear")
+    settings = replace(plain.model_settings(), work_size=config["settings"]["work_size"], pretrained=False)
     task = TASKS[config["settings"]["task"]](config["classes"])
     task.check_training(task.read(data), data)  # a detector's head depends on the data
 
@@ -35,6 +31,7 @@ def equal_cost_variant(variant: Variant, macs: float, config: dict[str, Any], da
     heights = range(max(1, int(guess / 2)), min(int(2 * guess) + 2, MAX_TRAINING_SIDE))
     found = filter(None, (usual, *sizes_around(macs, cost, settings.size, heights)))
     size = min(found, key=lambda priced: abs(priced.cost - macs)).size
-    setting = {name: value for name, value in variant.setting.items() if name in shared}
-    arm = "bilinear" if size == settings.size else f"bilinear@{size[0]}"
-    return Variant(arm, setting, plain.options | {"size": size})
+    if size == settings.size:
+        return plain
+    sizes = {"size": size, "work_size": settings.work_size}
+    return Variant(f"{plain.arm}@{size[0]}", plain.setting, plain.options | sizes)

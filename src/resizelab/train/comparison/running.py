@@ -11,7 +11,8 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from ..._core.documents import read_config
+from ..._core.documents import RESIZER_NAME, read_config
+from ..._core.resizer_file import read_resizer
 from ..._core.spec import SizeLike, as_size
 from ..data.cache import reusing_decoded
 from ..data.samples import fingerprint
@@ -82,10 +83,13 @@ def compare(
 
     reporter = Reporter(progress, silent=not join_processes().is_main_process)
     folder = ComparisonFolder(Path(out), on_first_process(lambda: _shared(data, options)))
-    on_first_process(lambda: folder.open(overwrite))
-    study = _Study(data, folder, variants, range(count), options)
+    on_first_process(lambda: folder.open(overwrite, variants))
+    study = _Study(
+        data, folder, variants, range(count), options, on_first_process(lambda: _start_crop(options))
+    )
 
     def train(wanted: Sequence[Variant]) -> bool:
+        on_first_process(lambda: folder.admit(wanted))
         study.record(finished=False)
         missing = study.missing(wanted)
         for index, (variant, seed) in enumerate(missing):
@@ -107,16 +111,23 @@ def compare(
         return True
 
     with reusing_decoded():
-        return study.record(finished=train(variants) and train(study.add_equal_cost_baselines()))
+        return study.record(finished=train(variants) and train(study.add_baselines()))
 
 
 def _shared(data: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, with the data and the start known by content, so that either may move but not change."""
+    """The data and the start, known by content, so that either may move but not change."""
     dataset = TASKS[options["task"]].read(data)
-    shared = {**options, "data": fingerprint([*dataset.train, *dataset.held_out])}
+    shared = {"data": fingerprint([*dataset.train, *dataset.held_out])}
     if "start" in options:
         shared["start"] = read_run(Path(options["start"]))["weights_crc32"]
     return shared
+
+
+def _start_crop(options: Mapping[str, Any]) -> list[float] | None:
+    """The crop that every arm inherits."""
+    file = Path(options.get("start", ""), RESIZER_NAME)
+    crop = read_resizer(file)[0].crop if "start" in options and file.exists() else None
+    return None if crop is None else list(crop)
 
 
 @dataclass
@@ -128,15 +139,23 @@ class _Study:
     variants: list[Variant]
     seeds: Sequence[int]
     options: Mapping[str, Any]
+    start_crop: list[float] | None
     equal_cost: dict[str, str] = field(default_factory=dict)
+    same_crop: dict[str, str] = field(default_factory=dict)
     runs: dict[str, list[Row]] = field(default_factory=dict)
 
     def missing(self, variants: Sequence[Variant]) -> list[tuple[Variant, int]]:
         done = {(label, run["seed"]) for label, runs in self.runs.items() for run in runs}
         return [(v, seed) for seed in self.seeds for v in variants if (v.label, seed) not in done]
 
-    def add_equal_cost_baselines(self) -> list[Variant]:
+    def add_baselines(self) -> list[Variant]:
+        """Those that depend on what the arms learned: one at equal cost, or one with the same crop."""
         known = {variant.label: variant for variant in self.variants}
+        for variant in self.variants:
+            may_search = variant.arm == "muller" and "crop" not in variant.options["resizer_options"]
+            if may_search and any(run.get("crop") != self.start_crop for run in self.runs[variant.label]):
+                control = variant.like("crop")
+                self.same_crop[variant.label] = known.setdefault(control.label, control).label
         for variant in [variant for variant in self.variants if variant.changes_cost]:
             macs = statistics.fmean(run["macs"] for run in self.runs[variant.label])
             config = on_first_process(partial(read_config, self.folder.run_folder(variant, 0)))
@@ -154,12 +173,16 @@ class _Study:
             lambda: {v.label: self.folder.results(v, self.seeds) for v in self.variants}
         )
         results = [run for runs in self.runs.values() for run in runs]
-        rows = summarise(self.variants, self.runs, self.equal_cost)
+        rows = summarise(self.variants, self.runs, self.equal_cost, self.same_crop)
         if finished:  # each run timed itself as it ended, hours apart and perhaps on other machines
             latencies = on_first_process(lambda: [self._latency(row["label"]) for row in rows])
             rows = [row | {"latency_ms": latency} for row, latency in zip(rows, latencies, strict=True)]
         metric = TASKS[self.options["task"]].metric
         text = verdict(rows, metric) if finished else "No verdict yet. Run the same command to continue."
         summary = {"metric": metric, "model": self.options["model"], "data": self.data.resolve().name}
-        on_first_process(lambda: self.folder.write(results, {**summary, "verdict": text, "rows": rows}))
+        on_first_process(
+            lambda: self.folder.write(
+                results, {**summary, "finished": finished, "verdict": text, "rows": rows}
+            )
+        )
         return Comparison(self.folder.path, metric, results, rows, text, finished)

@@ -23,9 +23,12 @@ def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
 
 
 def summarise(
-    variants: Sequence[Variant], runs: Mapping[str, Sequence[Row]], equal_cost: Mapping[str, str]
+    variants: Sequence[Variant],
+    runs: Mapping[str, Sequence[Row]],
+    equal_cost: Mapping[str, str] = {},
+    same_crop: Mapping[str, str] = {},
 ) -> list[Row]:
-    """One row a variant that has runs. `runs` and `equal_cost`, which names baselines, go by label."""
+    """One row a variant that has runs. All goes by label; the last two name a variant's added baseline."""
     variants = [variant for variant in variants if runs.get(variant.label)]
     rows = {variant.label: _row(variant, runs[variant.label]) for variant in variants}
     for variant in variants:
@@ -35,6 +38,8 @@ def summarise(
             against = _baseline(variant, variants, rows)
         if against in rows:
             rows[variant.label] |= _paired(rows[variant.label], rows[against])
+        if (control := same_crop.get(variant.label)) in rows:
+            rows[variant.label]["same_crop"] = _paired(rows[variant.label], rows[control])
     return list(rows.values())
 
 
@@ -97,7 +102,8 @@ def verdict(rows: Sequence[Row], metric: str) -> str:
     """Plain sentences about the learned arms, or about the fixed ones if there are no others."""
     by_label = {row["label"]: row for row in rows}
     paired = [row for row in rows if row["against"]]
-    judged = [row for row in paired if row["learned"]] or paired
+    controls = {row["same_crop"].get("against") for row in rows if "same_crop" in row}
+    judged = [row for row in paired if row["learned"] and row["label"] not in controls] or paired
     if not judged:
         return "No verdict: no arm has a baseline to stand against."
     if all(row["difference_interval"] is None for row in judged):
@@ -107,7 +113,14 @@ def verdict(rows: Sequence[Row], metric: str) -> str:
         gains = sum(row["outcome"] == "gain" for row in judged)
         sentences.append(f"{gains} of {len(judged)} variants gain; by chance alone, 1 in 40 would.")
         judged = [max(judged, key=lambda row: row["difference"])]
-    sentences += [_sentence(row, by_label[row["against"]], metric) for row in judged]
+    for row in judged:
+        sentences.append(_sentence(row, by_label[row["against"]], metric))
+        if control := row.get("same_crop"):
+            figure = format_interval(control["difference"], control["difference_interval"], metric, "+")
+            sentences.append(
+                "That includes a central crop. Against bicubic with the same crop, the learned filter gives "
+                f"{figure} points: {control['outcome']}."
+            )
     return " ".join(sentences)
 
 

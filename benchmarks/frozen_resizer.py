@@ -1,0 +1,91 @@
+"""Can one resizer help frozen ImageNet models that it was not fitted to?
+
+    python benchmarks/frozen_resizer.py PHOTOS [SIZE]    PHOTOS holds labels.csv, with ImageNet indices
+
+MULLER and a central crop are fitted on half of the photos through two networks, and tested on the
+other half through three others. Intervals are over photos.
+"""
+
+import sys
+from pathlib import Path
+
+import timm
+import torch
+import torch.nn.functional as F
+from timing import print_header, print_row
+
+import resizelab as rl
+from resizelab.train.comparison.verdict import format_interval, mean_and_interval
+from resizelab.train.data.datasets import read_classes
+from resizelab.train.data.images import at_work_size
+
+FITTED = ("resnet18.a1_in1k", "mobilenetv2_100.ra_in1k")
+TESTED = ("efficientnet_b0.ra_in1k", "mobilenetv3_large_100.ra_in1k", "mobilenetv3_small_100.lamb_in1k")
+WORK_SIZE, EPOCHS, BATCH = (299, 299), 3, 25
+CROPS = (1, 0.875, 0.75, 0.625)
+
+
+def frozen(name):
+    network = timm.create_model(name, pretrained=True).eval().requires_grad_(False)
+    return network.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def logits(network, resizer, images):
+    return torch.cat([rl.Resized(network, resizer, quantize=True)(batch) for batch in images.split(BATCH)])
+
+
+def fit_resizer(size, images, labels):
+    networks = list(map(frozen, FITTED))
+
+    def loss_at(crop):
+        resizer = rl.Muller(size, WORK_SIZE, layers=0, base="bicubic", crop=crop)
+        return sum(F.cross_entropy(logits(network, resizer, images), labels) for network in networks)
+
+    resizer = rl.Muller(size, WORK_SIZE, base="bicubic", crop=min(CROPS, key=loss_at))
+    optimizer = torch.optim.Adam([{"params": []}])
+    rl.add_resizer(optimizer, resizer, lr=0.1)
+    batches = [batch for _ in range(EPOCHS) for batch in torch.randperm(len(images)).split(BATCH)]
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
+    for batch in batches:
+        optimizer.zero_grad()
+        for network in networks:
+            F.cross_entropy(
+                rl.Resized(network, resizer, quantize=True)(images[batch]), labels[batch]
+            ).backward()
+        optimizer.step()
+        schedule.step()
+    return resizer
+
+
+def main(photos, size=112):
+    torch.manual_seed(0)
+    samples = read_classes(Path(photos)).train
+    pixels = [torch.from_numpy(at_work_size(sample.source, WORK_SIZE, False)) for sample in samples]
+    images, labels = torch.stack(pixels).permute(0, 3, 1, 2), torch.tensor([int(s.label) for s in samples])
+    fitted = fit_resizer(int(size), images[::2], labels[::2])
+    print(f"Fitted: crop {fitted.spec.crop}, parameters {fitted.params.detach().numpy().round(2).tolist()}")
+    crops = {
+        "Bicubic": None,
+        "Bicubic, the usual 87.5% crop": 0.875,
+        "Bicubic, the fitted crop": fitted.spec.crop,
+    }
+    arms = {
+        name: rl.Muller(int(size), WORK_SIZE, layers=0, base="bicubic", crop=c) for name, c in crops.items()
+    }
+    networks = list(map(frozen, TESTED))
+    right = {
+        name: 100
+        * torch.stack([logits(n, resizer, images[1::2]).argmax(1) == labels[1::2] for n in networks])
+        for name, resizer in (arms | {"MULLER, fitted, with that crop": fitted}).items()
+    }
+    print_header("Resizer", *TESTED, "Fitted MULLER minus this")
+    for name, hits in right.items():
+        gains = (right["MULLER, fitted, with that crop"] - hits).double().mean(0).tolist()
+        print_row(
+            name, *hits.double().mean(1).tolist(), format_interval(*mean_and_interval(gains), "top1", "+")
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
