@@ -3,7 +3,7 @@
 from llvmlite import binding as llvm
 from numba import cfunc, njit, types
 
-from .loading import ENTRY, Body, target_machine
+from .machine import ENTRY, Body, target_machine
 
 # No reference counting and no checks for division by zero: kernels allocate nothing and cannot raise.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}

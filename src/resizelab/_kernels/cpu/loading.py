@@ -12,11 +12,8 @@ import llvmlite
 from llvmlite import binding as llvm
 
 from ..._core.files import atomic_file
-from .machine import CPU_FEATURES, CPU_NAME
+from .machine import CPU_FEATURES, CPU_NAME, ENTRY, Body, target_machine
 
-Body = Callable[[int], None]
-
-ENTRY = "resizelab_kernel"
 _CHECKSUM_BYTES = 32
 
 # Everything that the machine code depends on.
@@ -49,17 +46,6 @@ def load_kernel(name: str, define: Callable[[], Body]) -> Kernel:
             if name not in _kernels:
                 _kernels[name] = Kernel(_cached_code(f"{name}-{_BUILD}.kernel", define))
     return _kernels[name]
-
-
-def target_machine() -> llvm.TargetMachine:
-    """Set up as Numba sets up its own."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    reloc = (
-        "static" if target.name.startswith("x86") else "pic" if target.name.startswith("ppc") else "default"
-    )
-    return target.create_target_machine(CPU_NAME, CPU_FEATURES, 3, reloc, "jitdefault", jit=True)
 
 
 def _cached_code(file_name: str, define: Callable[[], Body]) -> bytes:

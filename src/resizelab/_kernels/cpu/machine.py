@@ -2,6 +2,7 @@
 
 import os
 import platform
+from collections.abc import Callable
 
 from llvmlite import binding as llvm
 
@@ -33,3 +34,18 @@ CACHE_LINE = 64
 COMBINED = 2 * LANES
 # How many values ahead such a loop prefetches.
 AHEAD = 512
+
+# A kernel is one function of a job's address, under this name in its object file.
+Body = Callable[[int], None]
+ENTRY = "resizelab_kernel"
+
+
+def target_machine() -> llvm.TargetMachine:
+    """Set up as Numba sets up its own."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    reloc = (
+        "static" if target.name.startswith("x86") else "pic" if target.name.startswith("ppc") else "default"
+    )
+    return target.create_target_machine(CPU_NAME, CPU_FEATURES, 3, reloc, "jitdefault", jit=True)

@@ -11,9 +11,8 @@ def section(study: Study) -> Section:
         return Section("Candidates")
     introduction = (
         "All started from the original's weights, and learned from it equally long. The simplest whose "
-        f"loss was within 2% of the lowest, on {counted(record.choice_images, 'image')} cut from the training "
-        "data, was kept. "
-        "The held-out figures played no part in the choice."
+        f"loss was within 2% of the lowest, on {counted(record.choice_images, 'image')} cut from the "
+        "training data, was kept. The held-out figures played no part in the choice."
     )
     columns = ["Model", "Input", study.metric.axis, "MACs", "Latency", "Loss for the choice", "Outcome"]
     rows = [
