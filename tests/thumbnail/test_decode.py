@@ -241,7 +241,7 @@ def test_large_jpegs_decode_smaller_but_never_below_work_size(orientation, work_
         {"keep_rgb": True},
         None,
     ],
-    ids=str,
+    ids=["444", "422-exif", "420", "progressive", "rgb", "grey"],
 )
 def test_jpegs_have_exactly_pillows_pixels_at_every_scale(picture, options):
     whole = Image.fromarray(np.tile(picture, (26, 19, 1)))
