@@ -27,12 +27,13 @@ VERSION_1 = """{
   "params": [[1.715, -0.014]]
 }
 """
+VERSION_2 = VERSION_1.replace('version": 1', 'version": 2').replace('"params"', '"crop": null,\n  "params"')
 SETTINGS = ((12, 20), (48, 40), 1, 7, 1.3, "lanczos3", False, True, "zeros", (-1, 1))
 
 
-def test_save_writes_version_1(tmp_path):
+def test_save_writes_version_2(tmp_path):
     rl.save(rl.Muller(*SETTINGS, params=[[1.715, -0.014]]), tmp_path / "new/r.json")
-    assert (tmp_path / "new/r.json").read_text() == VERSION_1
+    assert (tmp_path / "new/r.json").read_text() == VERSION_2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -63,7 +64,8 @@ def test_a_resizer_without_layers(tmp_path):
         (VERSION_1[:150], "not valid JSON"),
         ("[1, 2]", "not a resizelab resizer"),
         ('{"size": 224}', "not a resizelab resizer"),
-        (VERSION_1.replace('version": 1', 'version": 2'), "version 2.*Upgrade"),
+        (VERSION_1.replace('version": 1', 'version": 2'), "'crop' is missing"),
+        (VERSION_2.replace('version": 2', 'version": 3'), "version 3.*Upgrade"),
         (VERSION_1.replace('version": 1', 'version": "1"'), "format_version"),
         (VERSION_1.replace("antialias", "anti_alias"), "'antialias' is missing, 'anti_alias' is not"),
         (VERSION_1.replace("false", '"false"'), "antialias must be"),

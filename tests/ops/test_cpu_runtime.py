@@ -19,6 +19,7 @@ from references import PARAMS, in_layout, with_gradients
 import resizelab as rl
 from resizelab._core.spec import MullerSpec
 from resizelab._kernels.cpu import pool
+from resizelab._kernels.cpu.machine import LANES
 from resizelab._kernels.cpu.pixels import resize_pixels
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and mprotect")
@@ -109,13 +110,14 @@ def test_only_the_output_and_the_detail_layers_are_allocated(channels_last):
     resizer(images).backward(grad)
     with ThreadPoolExecutor(1) as new_thread:  # which has no scratch memory yet
         extra = new_thread.submit(allocated_bytes).result() - 3 * grad.nbytes
-    assert 0 < extra < torch.get_num_threads() * 600_000
+    assert 0 < extra < torch.get_num_threads() * LANES * 75_000  # a tile has a row for each lane
 
 
 CHECK_AGAINST_DENSE_MATRICES = """
 import numpy as np
 from resizelab._core.bands import muller_bands
 from resizelab._core.spec import MullerSpec
+from resizelab._kernels.cpu.machine import LANES
 from resizelab._kernels.cpu.pixels import resize_pixels
 
 for shape in [(70, 91, 3), (40, 300, 1), (9, 7, 21), (1, 1, 3)]:

@@ -53,4 +53,5 @@ def tiny_fit():
 @pytest.fixture(scope="session")
 def run(data, tmp_path_factory):
     """A finished run, which tests must leave as it is."""
-    return rl.fit(data, out=tmp_path_factory.mktemp("runs") / "run", progress=False, **TINY | {"epochs": 16})
+    settings = TINY | {"epochs": 16, "lr": 6e-3}  # sure of every class, whatever a processor's rounding
+    return rl.fit(data, out=tmp_path_factory.mktemp("runs") / "run", progress=False, **settings)

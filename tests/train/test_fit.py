@@ -108,7 +108,7 @@ def test_divergence_is_an_error_and_saves_no_run(tiny_fit, data, tmp_path, shape
             {"model": "torchvision:squeezenet1_1", "width": None, "pretrained": False, "size": 4},
             "cannot take",
         ),
-        ({"resizer": "sinc"}, "muller, cnn, bilinear"),
+        ({"resizer": "sinc"}, "muller, muller-paper, crop, cnn, bilinear"),
         ({"budget": "50%"}, "--shape"),
         ({"shape": "compress", "budget": "1MAC"}, "1MAC is out of reach"),
         ({"drop_path": 0.1}, "no stochastic depth"),

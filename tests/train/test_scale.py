@@ -119,12 +119,14 @@ def test_a_second_fit_on_one_folder_is_refused(tiny_fit, data, tmp_path):
     assert names(tmp_path) == []
 
 
-def test_a_checkpoint_from_before_a_recipe_value_had_its_default(tmp_path):
+def test_a_version_1_checkpoint_continues_unless_a_newer_setting_is_used(tmp_path):
     stored = {"format": "resizelab.checkpoint", "format_version": 1, "identity": {}, "state": {"history": []}}
     torch.save(stored, tmp_path / "old")
-    assert Checkpoint(tmp_path / "old", tmp_path, vars(Recipe())).read(False) == {"history": []}
-    with pytest.raises(ValueError, match="accumulate was 1 and is now 2"):
-        Checkpoint(tmp_path / "old", tmp_path, vars(Recipe(accumulate=2))).read(False)
+    defaults = vars(Recipe()) | {"resizer_options": {}, "aliased": False}
+    assert Checkpoint(tmp_path / "old", tmp_path, defaults).read(False) == {"history": []}
+    for name, value in {"accumulate": 2, "resizer_options": {"crop": 0.7}, "jpeg_quality": 75}.items():
+        with pytest.raises(ValueError, match=f"{name} was .* and is now {value}"):
+            Checkpoint(tmp_path / "old", tmp_path, defaults | {name: value}).read(False)
 
 
 def simulate(monkeypatch, epochs, steps, step_seconds, write_seconds, deadline=1e9):

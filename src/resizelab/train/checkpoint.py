@@ -13,6 +13,10 @@ from .recipes import Recipe
 
 _FORMAT = "resizelab.checkpoint"
 _VERSION = 2  # 1 held only whole epochs: its state has no "partway"
+# What the settings that version 1 lacks were. `crop_search` matters only through the crop that it finds.
+_UNSTATED = {"resizer_options": {}, "aliased": False, "jpeg_quality": None, "start": None} | {
+    name: value for name, value in asdict(Recipe()).items() if name != "crop_search"
+}
 
 
 class Checkpoint:
@@ -35,10 +39,9 @@ class Checkpoint:
             raise ValueError(f"{self.path} is damaged, or is not a checkpoint. Move it away to start afresh.")
         if stored["format_version"] > _VERSION:
             raise ValueError(f"{self.path} was written by a later release. Upgrade resizelab.")
-        identity = asdict(Recipe(crop_search=0)) | stored["identity"]  # a value newer than the file was off
         changes = [
             f"{name} was {value!r} and is now {self._identity.get(name)!r}"
-            for name, value in identity.items()
+            for name, value in (_UNSTATED | stored["identity"]).items()
             if self._identity.get(name) != value
         ]
         if not changes:
