@@ -10,8 +10,9 @@ import torch
 import resizelab as rl
 from resizelab.cli import main
 from resizelab.cost import count_macs
-from resizelab.shrinking import candidates, running
+from resizelab.shrinking import candidates, outcome, running
 from resizelab.shrinking.original import open_original
+from resizelab.train.settings import ModelSettings
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_the_command_writes_a_run_that_meets_its_budget(teacher, data, tmp_path,
     assert [row["label"] for row in rows] == ["plain input", "learned resizer", "learned resizer and shapes"]
     assert all(row["macs"] <= teacher.metrics["macs"] / 2 for row in rows)
     (won,) = (row for row in rows if row["chosen"])
-    assert won["choice_loss"] <= 1.02 * min(row["choice_loss"] for row in rows)
+    assert all(row["choice_loss"] > 0 for row in rows)
     assert count_macs(model, 72) == metrics["macs"] == won["macs"]
     assert rl.evaluate(out, data)["value"] == metrics["value"] > 60
     assert metrics["shrink"]["original"]["value"] == teacher.metrics["value"]
@@ -58,6 +59,44 @@ def test_the_command_writes_a_run_that_meets_its_budget(teacher, data, tmp_path,
     np.testing.assert_allclose(exported, model(images).detach(), atol=5e-3)
     with pytest.raises(FileExistsError):
         rl.shrink(teacher.folder, data, "50%", out)
+
+
+@pytest.mark.parametrize(
+    ("crop", "offsets", "winner"),
+    [
+        (None, (0.05, 0, 0), "plain"),
+        (None, (0.5, 0.05, 0), "learned"),
+        (None, (0.5, 0.5, 0), "shaped"),
+        ((0.2, 0.2, 0.8, 0.8), (0, 0.05, 0), "learned"),
+        ((0.2, 0.2, 0.8, 0.8), (0, 0.5, 0.05), "shaped"),
+        ((0.2, 0.2, 0.8, 0.8), (0, 0.5, 0.5), "plain"),
+    ],
+)
+def test_only_a_clear_lead_overrules_simplicity_or_the_crop(crop, offsets, winner):
+    whole = ModelSettings("resnet18", (32, 32), (64, 64))
+    settings = {"plain": whole, "learned": whole.with_crop(crop), "shaped": whole.with_crop(crop)}
+    runs = {name: candidates.Candidate(name, each) for name, each in settings.items()}
+    noise = torch.randn(3, 100, generator=torch.Generator().manual_seed(0))  # differences of 0.14 are chance
+    losses = 5 + noise - noise.mean(1, keepdim=True) + torch.tensor(offsets)[:, None]
+    assert outcome.choose(runs, dict(zip(runs, losses, strict=True))) == winner
+
+
+def test_a_candidate_that_learned_nothing_is_not_kept(teacher, data, tmp_path, monkeypatch, no_export):
+    build = candidates.Candidate.build
+
+    def spoil_the_plain_one(candidate, original):
+        model = build(candidate, original)
+        if candidate.label == candidates.PLAIN:
+            torch.nn.init.zeros_(model.backbone.fc.weight)
+        return model
+
+    monkeypatch.setattr(candidates.Candidate, "build", spoil_the_plain_one)
+    monkeypatch.setattr("resizelab.shrinking.material._CHOICE_SHARE", 0.4)
+    monkeypatch.setattr(running, "plan_candidates", lambda *args: candidates.plan_candidates(*args)[:2])
+    result = rl.shrink(teacher.folder, data, "90%", tmp_path / "out", epochs=1, lr=1e-6, progress=False)
+    plain, learned = result.metrics["shrink"]["candidates"]
+    assert plain["choice_loss"] == pytest.approx(np.log(3), abs=0.05)
+    assert (plain["chosen"], learned["chosen"]) == (False, True)
 
 
 def test_a_winner_with_shapes_is_frozen(teacher, data, tmp_path, monkeypatch, no_export):

@@ -1,6 +1,5 @@
 """Learn from the original's logits and last features, which are computed once for each image."""
 
-import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,11 +87,3 @@ class Distillation(Classification):
                 logits, labels, label_smoothing=recipe.label_smoothing
             )
         return loss
-
-    def score(self, outputs: Tensor, samples: Sequence[Sample]) -> list[Any]:
-        losses = F.cross_entropy(outputs.cpu(), self.targets(samples), reduction="none").tolist()
-        return list(zip(super().score(outputs, samples), losses, strict=True))
-
-    def summarise(self, scores: list[Any]) -> dict[str, float]:
-        right, losses = zip(*scores, strict=True)
-        return super().summarise(list(right)) | {"loss": statistics.fmean(losses)}

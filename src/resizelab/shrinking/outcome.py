@@ -7,6 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
 from .._core.documents import read_config
 from .._core.spec import Size
 from ..io import load
@@ -16,18 +20,19 @@ from ..io.onnx.tracing import ExportError
 from ..nn import Muller, Resized
 from ..report import write_report
 from ..shape import freeze
+from ..train.ranking import unbeaten
 from ..train.reporter import Reporter
 from ..train.run_folder import HISTORY_NAME, METRICS_NAME, RunFolder
-from ..train.scoring import measure_cost, score
+from ..train.scoring import measure_cost, run_model, score
 from ..train.settings import place
 from ..train.start import at_size
+from ..train.tasks.classify import Classification
 from ..train.wire import Wire
 from .candidates import PLAIN, Candidate
 from .material import Material
 from .original import Original
 
 ONNX_NAME = "model.onnx"
-_NEAR_TIE = 1.02
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,11 @@ class Judge:
     def write(self, folder: RunFolder, runs: dict[Path, Candidate], record: dict[str, Any]) -> None:
         """`runs` are the candidates' own. `record` starts the "shrink" entry of the metrics."""
         in_training = {run: json.loads((run / METRICS_NAME).read_bytes()) for run in runs}
-        # The loss ranks a few hundred images more surely than their accuracy does. The simplest comes first.
-        losses = {run: metrics["details"]["loss"] for run, metrics in in_training.items()}
-        winner = next(run for run in runs if losses[run] <= _NEAR_TIE * min(losses.values()))
-        scores = {run: self._score(self._load(run, candidate)) for run, candidate in runs.items()}
+        losses, scores = {}, {}
+        for run, candidate in runs.items():
+            model = self._load(run, candidate)
+            losses[run], scores[run] = self._choice_losses(model), self._score(model)
+        winner = choose(runs, losses)
         rows = [
             {
                 "label": candidate.label,
@@ -51,7 +57,7 @@ class Judge:
                 "crop": candidate.settings.resizer_options.get("crop"),
                 **_figures(scores[run]),
                 "choice_value": in_training[run]["value"],
-                "choice_loss": losses[run],
+                "choice_loss": float(losses[run].mean()),
                 "chosen": run == winner,
             }
             for run, candidate in runs.items()
@@ -66,7 +72,6 @@ class Judge:
             "choice_images": in_training[winner]["images"],
         }
         metrics = in_training[winner] | scores[winner]
-        del metrics["details"]
         metrics["unreadable"] = in_training[winner]["unreadable"] + scores[winner]["unreadable"]
         metrics["shrink"] = record | {"verdict": verdict(rows, original, metrics["metric"])}
         self.reporter.unreadable(scores[winner]["unreadable"], "held-out")
@@ -89,6 +94,18 @@ class Judge:
         model = model.with_parts(resizer=Muller.from_spec(spec, model.resizer.params)).eval()
         return place(model, self.original.model.device)
 
+    def _choice_losses(self, model: Resized) -> Tensor:
+        """One an image. They rank a few hundred images more surely than the accuracy does."""
+        dataset = self.material.training.dataset
+        targets = Classification(dataset.classes).targets
+        return torch.cat(
+            [
+                F.cross_entropy(logits.cpu(), targets(chunk.samples), reduction="none")
+                for logits, chunk in run_model(Wire(model), dataset.held_out, self.reporter)
+                if chunk.samples
+            ]
+        )
+
     def _score(self, model: Resized) -> dict[str, Any]:
         result = score(Wire(model), self.material.training.task, self.material.held_out, self.reporter)
         metric = result["metric"] if self.material.has_labels else "agreement"
@@ -102,6 +119,17 @@ class Judge:
                 self.reporter.note(f"The run has no {ONNX_NAME}. {error}")
                 return {}
             return {ONNX_NAME: Path(scratch, ONNX_NAME).read_bytes()}
+
+
+def choose(runs: dict[Path, Candidate], losses: dict[Path, Tensor]) -> Path:
+    """The simplest of those that the split cannot tell from the best, on the searched crop if one has it.
+
+    The original has seen that split, so every candidate may get nearly all of it right. The crop was
+    found clearly better on far more images, and a chance lead must not undo that.
+    """
+    crops = {run: candidate.settings.resizer_options.get("crop") for run, candidate in runs.items()}
+    searched = list(crops.values())[-1]  # the learned candidates follow the plain one
+    return min(unbeaten(losses), key=lambda run: crops[run] != searched)
 
 
 def _figures(result: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 A gradient cannot make this choice: the network adapts to whatever scale it is shown, and then wants no other.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from .._core.spec import Crop
 from ..nn import Muller, Resized
 from .data.samples import Sample
 from .features import logits_and_features
+from .ranking import unbeaten
 from .reporter import Reporter
 
 _SHARES = (1, 0.85, 0.7, 0.55)  # of each side
@@ -23,7 +23,6 @@ _LEAST_SHARE = 0.4  # of the whole image, where the search starts from a crop
 _LEAST_IMAGES = 100
 _IMAGES_A_CLASS = 16
 _RIDGE = 0.3  # beside features of length 1
-_STANDARD_ERRORS = 2
 
 
 def choose_crop(
@@ -42,13 +41,10 @@ def choose_crop(
             break
         crop = top + down, left + across, bottom - down, right - across
         resizer = Muller(spec.size, spec.work_size, layers=0, crop=crop).to(model.device)
-        errors[resizer.spec.crop] = latest = _probe_errors(
-            model.with_parts(resizer=resizer), chosen, reporter
-        )
-        best = min(errors.values(), key=Tensor.mean)
-        if _is_worse(latest, best):
+        errors[resizer.spec.crop] = _probe_errors(model.with_parts(resizer=resizer), chosen, reporter)
+        if resizer.spec.crop not in unbeaten(errors):
             break
-    return next(crop for crop, error in errors.items() if not _is_worse(error, best))
+    return unbeaten(errors)[0]
 
 
 def describe_crop(crop: Crop) -> str:
@@ -85,8 +81,3 @@ def _probe_errors(model: Resized, samples: Sequence[Sample], reporter: Reporter)
     targets = F.one_hot(torch.from_numpy(np.unique(labels, return_inverse=True)[1])).double()
     inverse = torch.linalg.inv(features @ features.T + _RIDGE * torch.eye(len(features)))
     return (inverse @ (targets - targets.mean(0)) / inverse.diag()[:, None]).square().sum(1)
-
-
-def _is_worse(errors: Tensor, others: Tensor) -> bool:
-    differences = errors - others
-    return bool(differences.mean() > _STANDARD_ERRORS * differences.std() / math.sqrt(len(differences)))

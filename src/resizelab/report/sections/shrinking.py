@@ -10,9 +10,10 @@ def section(study: Study) -> Section:
     if record is None:
         return Section("Candidates")
     introduction = (
-        "All started from the original's weights, and learned from it equally long. The simplest whose "
-        f"loss was within 2% of the lowest, on {counted(record.choice_images, 'image')} cut from the "
-        "training data, was kept. The held-out figures played no part in the choice."
+        "All started from the original's weights, and learned from it equally long. Their losses on "
+        f"{counted(record.choice_images, 'image')} cut from the training data ruled out any that were "
+        "clearly worse. The simplest of the rest was kept, on the searched crop where there was one. "
+        "The held-out figures played no part in the choice."
     )
     columns = ["Model", "Input", study.metric.axis, "MACs", "Latency", "Loss for the choice", "Outcome"]
     rows = [
