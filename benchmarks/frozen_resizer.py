@@ -2,8 +2,8 @@
 
     python benchmarks/frozen_resizer.py PHOTOS [SIZE]    PHOTOS holds labels.csv, with ImageNet indices
 
-MULLER and a central crop are fitted on half of the photos through two networks, and tested on the
-other half through three others. Intervals are over photos.
+MULLER, with and without a central crop, is fitted on half of the photos through two networks, and
+tested on the other half through three others. Intervals are over photos.
 """
 
 import sys
@@ -35,14 +35,17 @@ def logits(network, resizer, images):
     return torch.cat([rl.Resized(network, resizer, quantize=True)(batch) for batch in images.split(BATCH)])
 
 
-def fit_resizer(size, images, labels):
+def bicubic(size, crop=None):
+    return rl.Muller(size, WORK_SIZE, layers=0, base="bicubic", crop=crop)
+
+
+def fit_resizer(size, images, labels, crops):
     networks = list(map(frozen, FITTED))
 
     def loss_at(crop):
-        resizer = rl.Muller(size, WORK_SIZE, layers=0, base="bicubic", crop=crop)
-        return sum(F.cross_entropy(logits(network, resizer, images), labels) for network in networks)
+        return sum(F.cross_entropy(logits(n, bicubic(size, crop), images), labels) for n in networks)
 
-    resizer = rl.Muller(size, WORK_SIZE, base="bicubic", crop=min(CROPS, key=loss_at))
+    resizer = rl.Muller(size, WORK_SIZE, base="bicubic", crop=min(crops, key=loss_at))
     optimizer = torch.optim.Adam([{"params": []}])
     rl.add_resizer(optimizer, resizer, lr=0.1)
     batches = [batch for _ in range(EPOCHS) for batch in torch.randperm(len(images)).split(BATCH)]
@@ -63,28 +66,24 @@ def main(photos, size=112):
     samples = read_classes(Path(photos)).train
     pixels = [torch.from_numpy(at_work_size(sample.source, WORK_SIZE, False)) for sample in samples]
     images, labels = torch.stack(pixels).permute(0, 3, 1, 2), torch.tensor([int(s.label) for s in samples])
-    fitted = fit_resizer(int(size), images[::2], labels[::2])
-    print(f"Fitted: crop {fitted.spec.crop}, parameters {fitted.params.detach().numpy().round(2).tolist()}")
-    crops = {
-        "Bicubic": None,
-        "Bicubic, the usual 87.5% crop": 0.875,
-        "Bicubic, the fitted crop": fitted.spec.crop,
-    }
+    size = int(size)
     arms = {
-        name: rl.Muller(int(size), WORK_SIZE, layers=0, base="bicubic", crop=c) for name, c in crops.items()
+        "Bicubic": bicubic(size),
+        "Bicubic, the usual 87.5% crop": bicubic(size, 0.875),
+        "MULLER, fitted": fit_resizer(size, images[::2], labels[::2], crops=(1,)),
+        "MULLER and a crop, fitted": fit_resizer(size, images[::2], labels[::2], CROPS),
     }
     networks = list(map(frozen, TESTED))
     right = {
         name: 100
         * torch.stack([logits(n, resizer, images[1::2]).argmax(1) == labels[1::2] for n in networks])
-        for name, resizer in (arms | {"MULLER, fitted, with that crop": fitted}).items()
+        for name, resizer in arms.items()
     }
-    print_header("Resizer", *TESTED, "Fitted MULLER minus this")
+    print_header("Resizer", "Crop", *TESTED, "Against bicubic")
     for name, hits in right.items():
-        gains = (right["MULLER, fitted, with that crop"] - hits).double().mean(0).tolist()
-        print_row(
-            name, *hits.double().mean(1).tolist(), format_interval(*mean_and_interval(gains), "top1", "+")
-        )
+        gains = (hits - right["Bicubic"]).double().mean(0).tolist()
+        gain = format_interval(*mean_and_interval(gains), "top1", "+")
+        print_row(name, str(arms[name].spec.crop), *hits.double().mean(1).tolist(), gain)
 
 
 if __name__ == "__main__":
