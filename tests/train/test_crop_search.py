@@ -21,9 +21,9 @@ def write_data(folder, region):
     return folder
 
 
-def mean_colour():
+def mean_colour(size=8):
     network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 3))
-    return rl.Resized(network, rl.Muller(8, 40))
+    return rl.Resized(network, rl.Muller(size, 40))
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,12 @@ def mean_colour():
 def test_it_crops_only_where_the_class_lies_in_the_centre(tmp_path, region, crop):
     samples = Classification.read(write_data(tmp_path, region)).train
     assert crop_search.choose_crop(mean_colour(), samples, 1000, 0, Reporter(False)) == crop
+
+
+@pytest.mark.parametrize("size, crop", [(26, (0.15, 0.15, 0.85, 0.85)), (40, None), (64, None)])
+def test_a_crop_keeps_as_many_pixels_as_the_input_has(tmp_path, size, crop):
+    samples = Classification.read(write_data(tmp_path, np.s_[10:30, 10:30])).train
+    assert crop_search.choose_crop(mean_colour(size), samples, 1000, 0, Reporter(False)) == crop
 
 
 def test_the_closed_form_equals_leaving_each_image_out(tmp_path):

@@ -3,22 +3,24 @@
 A gradient cannot make this choice: the network adapts to whatever scale it is shown, and then wants no other.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._core.spec import Crop
+from .._core.spec import Crop, MullerSpec
 from ..nn import Muller, Resized
 from .data.samples import Sample
 from .features import logits_and_features
 from .ranking import unbeaten
 from .reporter import Reporter
 
-_SHARES = (1, 0.85, 0.7, 0.55)  # of each side
+_SHARES = (0.85, 0.7, 0.55)  # of each side
 _LEAST_SHARE = 0.4  # of the whole image, where the search starts from a crop
 _LEAST_IMAGES = 100
 _IMAGES_A_CLASS = 16
@@ -30,21 +32,30 @@ def choose_crop(
 ) -> Crop | None:
     """The widest centre of the model's crop that is not clearly worse than the best, on `count` samples."""
     spec = model.resizer.spec
-    chosen = _subset(samples, count, seed)
-    if len(chosen) < _LEAST_IMAGES:
+    chosen, narrower = _subset(samples, count, seed), list(_narrower_crops(spec))
+    if len(chosen) < _LEAST_IMAGES or not narrower:
         return spec.crop
-    top, left, bottom, right = spec.crop or (0, 0, 1, 1)
     errors: dict[Crop | None, Tensor] = {}
-    for share in _SHARES:
-        down, across = (bottom - top) * (1 - share) / 2, (right - left) * (1 - share) / 2
-        if errors and share * min(bottom - top, right - left) < _LEAST_SHARE:
-            break
-        crop = top + down, left + across, bottom - down, right - across
+    for crop in spec.crop, *narrower:
         resizer = Muller(spec.size, spec.work_size, layers=0, crop=crop).to(model.device)
-        errors[resizer.spec.crop] = _probe_errors(model.with_parts(resizer=resizer), chosen, reporter)
-        if resizer.spec.crop not in unbeaten(errors):
+        errors[crop] = _probe_errors(model.with_parts(resizer=resizer), chosen, reporter)
+        if crop not in unbeaten(errors):
             break
     return unbeaten(errors)[0]
+
+
+def _narrower_crops(spec: MullerSpec) -> Iterator[Crop]:
+    """Those that still fill the input. An enlarged crop adds no detail, yet may please the probe."""
+    top, left, bottom, right = spec.crop or (0, 0, 1, 1)
+    height, width = spec.work_size or spec.size
+    for share in _SHARES:
+        down, across = (bottom - top) * share, (right - left) * share
+        if min(down, across) < _LEAST_SHARE or down * height * across * width < math.prod(spec.size):
+            return
+        above, beside = (bottom - top - down) / 2, (right - left - across) / 2
+        crop = replace(spec, crop=(top + above, left + beside, bottom - above, right - beside)).crop
+        assert crop is not None
+        yield crop
 
 
 def describe_crop(crop: Crop) -> str:
