@@ -203,15 +203,22 @@ def test_the_pixel_limit_is_checked_from_the_header(tmp_path):
     with pytest.raises(ImageError, match=f"20000 x 20000 .* {MAX_PIXELS:,}"):
         load_image(png(20_000, 20_000, 8, 2, b""))
     jpeg = encoded(Image.new("RGB", (7, 9)), "jpeg")
-    with pytest.raises(ImageError, match="20000 x 20000"):
-        load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", 20_000, 20_000), 1), 100)
+    with pytest.raises(ImageError, match=r"too many pixels.*900000000"):
+        load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", 30_000, 30_000), 1), 100)
 
 
-@pytest.mark.filterwarnings("error")
-def test_pillows_own_lower_limit_does_not_refuse_a_photo(picture, monkeypatch):
-    content = encoded(picture, "jpeg")
+def test_a_programs_own_pillow_limit_is_named_and_left_alone(monkeypatch):
+    content = encoded(Image.new("RGB", (1200, 1000)), "jpeg")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert load_image(content).shape == picture.shape
+    with pytest.raises(ImageError, match="MAX_IMAGE_PIXELS"):
+        load_image(content)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+@pytest.mark.parametrize("bits, level", [(bits, level) for bits in (2, 4) for level in range(2**bits)])
+def test_any_packed_grey_can_be_the_transparent_one(bits, level):
+    content = png(1, 1, bits, 0, bytes([0, level << (8 - bits)]), key=bytes([0, level]))
+    assert load_image(content).tolist() == [[[255] * 3]]
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,10 @@ def _top(context: typer.Context) -> None:
     """Learn how a vision model shrinks its images, and make thumbnails the same way."""
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
+    else:
+        from ..thumbnail.decode import align_pillows_limit
+
+        align_pillows_limit()
 
 
 def main(args: Sequence[str] | None = None) -> None:

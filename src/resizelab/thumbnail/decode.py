@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple, TypeAlias
@@ -70,6 +71,12 @@ class Header(NamedTuple):
     size: Size  # upright
     orientation: int  # as in EXIF
     mark: Mark | None
+
+
+def align_pillows_limit() -> None:
+    """Let Pillow pass all that `MAX_PIXELS` does. It holds for the process, so only commands call this."""
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
 def load_image(source: ImageSource, work_size: SizeLike | None = None) -> NDArray[np.uint8]:
@@ -164,6 +171,11 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except ImageError as error:
         raise ImageError(f"Cannot read {name}: {error}") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ImageError(
+            f"Cannot read {name}: it has too many pixels. Crop or shrink it first. Up to {MAX_PIXELS:,} "
+            f"pixels, a Python program can instead raise PIL.Image.MAX_IMAGE_PIXELS. {error}"
+        ) from None
     except MemoryError:
         raise
     except Exception as error:  # decoders report damage with nearly every exception type
@@ -221,8 +233,7 @@ def _open(file: IO[bytes]) -> Image.Image:
 def _open_by_content(file: IO[bytes]) -> Image.Image:
     """Read the header, choosing the decoder by content.
 
-    `Image.open` would try every plugin in the process, and its pixel limit can only be moved for
-    the whole process.
+    `Image.open` would try every plugin in the process, and hold every format to Pillow's pixel limit.
     """
     start = file.read(16)
     if not start:
