@@ -8,7 +8,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 
-from resizelab.thumbnail.decode import MAX_PIXELS, ImageError, load_image, read_header
+from resizelab.thumbnail.decode import MAX_PIXELS, ImageError, align_pillows_limit, load_image, read_header
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED_AS = {
@@ -203,8 +203,10 @@ def test_the_pixel_limit_is_checked_from_the_header(tmp_path):
     with pytest.raises(ImageError, match=f"20000 x 20000 .* {MAX_PIXELS:,}"):
         load_image(png(20_000, 20_000, 8, 2, b""))
     jpeg = encoded(Image.new("RGB", (7, 9)), "jpeg")
-    with pytest.raises(ImageError, match=r"too many pixels.*900000000"):
-        load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", 30_000, 30_000), 1), 100)
+    align_pillows_limit()
+    for side in 20_000, 30_000:  # Pillow stops the second one first
+        with pytest.raises(ImageError, match=f"{MAX_PIXELS:,}"):
+            load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", side, side), 1), 100)
 
 
 def test_a_programs_own_pillow_limit_is_named_and_left_alone(monkeypatch):
@@ -215,10 +217,10 @@ def test_a_programs_own_pillow_limit_is_named_and_left_alone(monkeypatch):
     assert Image.MAX_IMAGE_PIXELS == 100
 
 
-@pytest.mark.parametrize("bits, level", [(bits, level) for bits in (2, 4) for level in range(2**bits)])
+@pytest.mark.parametrize("bits, level", [(bits, level) for bits in (2, 4) for level in range(1, 2**bits - 1)])
 def test_any_packed_grey_can_be_the_transparent_one(bits, level):
-    content = png(1, 1, bits, 0, bytes([0, level << (8 - bits)]), key=bytes([0, level]))
-    assert load_image(content).tolist() == [[[255] * 3]]
+    content = png(2, 1, bits, 0, bytes([0, level << (8 - bits)]), key=bytes([0, level]))
+    assert load_image(content).tolist() == [[[255] * 3, [0] * 3]]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,9 @@ def test_it_crops_only_where_the_class_lies_in_the_centre(tmp_path, region, crop
     assert crop_search.choose_crop(mean_colour(), samples, 1000, 0, Reporter(False)) == crop
 
 
-@pytest.mark.parametrize("size, crop", [(26, (0.15, 0.15, 0.85, 0.85)), (40, None), (64, None)])
+@pytest.mark.parametrize(
+    "size, crop", [(26, (0.15, 0.15, 0.85, 0.85)), (40, None), (64, None), ((8, 40), None)]
+)
 def test_a_crop_keeps_as_many_pixels_as_the_input_has(tmp_path, size, crop):
     samples = Classification.read(write_data(tmp_path, np.s_[10:30, 10:30])).train
     assert crop_search.choose_crop(mean_colour(size), samples, 1000, 0, Reporter(False)) == crop

@@ -172,10 +172,11 @@ def _reading(name: str) -> Iterator[None]:
     except ImageError as error:
         raise ImageError(f"Cannot read {name}: {error}") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        is_lower = (Image.MAX_IMAGE_PIXELS or 0) < MAX_PIXELS
+        limit = "PIL.Image.MAX_IMAGE_PIXELS allows" if is_lower else f"{MAX_PIXELS:,}"
         raise ImageError(
-            f"Cannot read {name}: it has too many pixels. Crop or shrink it first. Up to {MAX_PIXELS:,} "
-            f"pixels, a Python program can instead raise PIL.Image.MAX_IMAGE_PIXELS. {error}"
-        ) from None
+            f"Cannot read {name}: it has more pixels than {limit}. Crop or shrink it first."
+        ) from error
     except MemoryError:
         raise
     except Exception as error:  # decoders report damage with nearly every exception type

@@ -3,7 +3,6 @@
 A gradient cannot make this choice: the network adapts to whatever scale it is shown, and then wants no other.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -50,7 +49,7 @@ def _narrower_crops(spec: MullerSpec) -> Iterator[Crop]:
     height, width = spec.work_size or spec.size
     for share in _SHARES:
         down, across = (bottom - top) * share, (right - left) * share
-        if min(down, across) < _LEAST_SHARE or down * height * across * width < math.prod(spec.size):
+        if min(down, across) < _LEAST_SHARE or down * height < spec.size[0] or across * width < spec.size[1]:
             return
         above, beside = (bottom - top - down) / 2, (right - left - across) / 2
         crop = replace(spec, crop=(top + above, left + beside, bottom - above, right - beside)).crop
