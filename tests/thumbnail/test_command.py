@@ -345,20 +345,10 @@ def test_a_command_that_needs_torch_says_how_to_install_it():
 
 
 @pytest.mark.filterwarnings("error")
-def test_pillows_own_lower_limit_does_not_stop_the_command(tmp_path, monkeypatch):
-    Image.new("RGB", (1200, 1000)).save(tmp_path / "large.jpg")
+def test_pillows_own_lower_limit_does_not_stop_the_command(run, monkeypatch):
+    photos("large.jpg", size=(1200, 1000))
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main(
-            [
-                "thumbnail",
-                str(tmp_path / "large.jpg"),
-                "--resizer",
-                "resnet50",
-                "--out",
-                str(tmp_path / "out"),
-            ]
-        )
-    (written,) = (tmp_path / "out").iterdir()
+    assert run("large.jpg", "--resizer", "resnet50", "--out", "out") == (0, [])
+    (written,) = Path("out").iterdir()
     with Image.open(written) as image:
         assert image.size == (224, 224)

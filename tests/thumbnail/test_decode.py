@@ -204,8 +204,8 @@ def test_the_pixel_limit_is_checked_from_the_header(tmp_path):
         load_image(png(20_000, 20_000, 8, 2, b""))
     jpeg = encoded(Image.new("RGB", (7, 9)), "jpeg")
     align_pillows_limit()
-    for side in 20_000, 30_000:  # Pillow stops the second one first
-        with pytest.raises(ImageError, match=f"{MAX_PIXELS:,}"):
+    for side, cause in (20_000, "20000 x 20000"), (30_000, "more pixels"):  # Pillow stops the second first
+        with pytest.raises(ImageError, match=f"{cause} .* {MAX_PIXELS:,}"):
             load_image(jpeg.replace(struct.pack(">HH", 9, 7), struct.pack(">HH", side, side), 1), 100)
 
 
