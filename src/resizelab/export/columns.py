@@ -19,13 +19,14 @@ _CHUNKS = (32, *range(16, 65))  # pixels, in order of preference
 
 
 def windowed_pass(windows: Windows, levels: int, width: Value) -> ColumnPass:
-    """Transpose, then do as the first pass did."""
+    """Transpose, then do as the first pass did. It also takes one plane of interleaved channels."""
     lines = np.arange(levels * ROWS).reshape(-1, ROWS, 1, 1)
     indices = [windows.columns + width * lines[level] for level in range(levels)]
     weights = [windows.weights.reshape(0, levels, COLUMNS, -1).take(level, axis=1) for level in range(levels)]
+    shape = width.graph.op("Concat", (width * lines.size).reshape(1), [-1], axis=0)
 
     def run(strips: Value) -> list[Value]:
-        upright = strips.apply("Flatten", axis=2).permute(1, 0)
+        upright = strips.apply("Flatten", axis=2).permute(1, 0).apply("Reshape", shape)
         return [own @ upright.take(index) for own, index in zip(weights, indices, strict=True)]
 
     return run

@@ -60,7 +60,7 @@ class Value(NDArrayOperatorsMixin):
         return self.apply("Round")
 
     def float(self) -> "Value":
-        return self.apply("Cast", to=FLOAT)
+        return self if self.inner.dtype == FLOAT else self.apply("Cast", to=FLOAT)
 
     def byte(self) -> "Value":
         return self.apply("Cast", to=UINT8)
@@ -134,8 +134,8 @@ class Graph:
         result = getattr(self._builder.op, operator)(*arguments, _outputs=names, **attributes)
         return Value(self, result if results == 1 else result[0])
 
-    def subgraph(self, function: Callable[..., Value], arguments: int = 0) -> ir.Graph:
-        """A branch of an If, or the body of a Scan: a function of float tensors."""
+    def subgraph(self, function: Callable[..., Value], *arguments: ir.DataType) -> ir.Graph:
+        """A branch of an If, or the body of a Scan: a function that gives a float tensor."""
 
         def trace(op: Any, *inputs: ir.Value) -> ir.Value:
             outer, self._builder = self._builder, op.builder
@@ -143,5 +143,5 @@ class Graph:
             self._builder = outer
             return result.inner
 
-        *inputs, output = (ir.val(next(self.names), FLOAT) for _ in range(arguments + 1))
+        *inputs, output = (ir.val(next(self.names), dtype) for dtype in (*arguments, FLOAT))
         return self._builder.subgraph(trace, inputs, [output])

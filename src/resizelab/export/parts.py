@@ -52,6 +52,7 @@ def choose_pipeline(model: nn.Module, part: str, uint8: bool, size: Size | None)
     vars(network.resizer)["forward"] = _unchanged  # which leaves the rounding and normalising
     if part == "all":
         return _with_resizer(resizer, network, channels, uint8, size)
+    network.quantize &= not uint8  # bytes need no rounding
     return Pipeline(None, network, resizer.spec, channels, size or resizer.spec.size, False, uint8)
 
 

@@ -89,6 +89,6 @@ class Pipeline:
             if not self.uint8:
                 return add_muller(images, spec, params, source)
             in_levels = replace(spec, value_range=(0, 255))  # so that only the small image is scaled
-            return spec.from_levels(add_muller(images.permute(0, 3, 1, 2).float(), in_levels, params, source))
+            return spec.from_levels(add_muller(images, in_levels, params, source))
         images = self.as_float(images)
         return add_module(images, self.resizer, self.channels, self.size, free_size=self.free_size)[0][0]
