@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,6 +63,35 @@ class Band:
         values = self.weights[:, :, None] * first.weights[through]
         rows = np.arange(self.target)[:, None, None]
         return Band.from_entries(rows, first.columns[through], values, (self.target, first.source))
+
+    @cached_property
+    def _integral(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Where each output's taps begin and end, then their running sums and weights: (taps + 1, target)."""
+        is_used = self.weights != 0
+        begins, ends = is_used.argmax(axis=1), self.taps - is_used[:, ::-1].argmax(axis=1)
+        sums, weights = np.zeros((2, self.taps + 1, self.target))
+        weights[:-1] = self.weights.T
+        np.cumsum(weights[:-1], axis=0, out=sums[1:])
+        return self.starts + begins, self.starts + ends, sums, weights
+
+    def after_area_resize(self, source: int, place: Placement) -> "Band":
+        """The map that area-resizes `source` pixels to `place`, and then applies this one.
+
+        An output's weights are a step function along the axis, and a pixel gets its integral between the
+        pixel's edges. That is far quicker than a product of bands, and every new image size needs it.
+        """
+        begins, ends, sums, weights = self._integral
+        # Lengths in units of 1 / place.scaled pixel are integers, and a step is `source` long.
+        starts = (begins + place.start) * source // place.scaled
+        taps = int((((ends + place.start) * source - 1) // place.scaled - starts).max()) + 1
+        starts = np.minimum(starts, source - taps)
+        edges = starts * place.scaled - (self.starts + place.start) * source
+        edges = edges + np.arange(0, (taps + 1) * place.scaled, place.scaled)[:, None]
+        edges = np.minimum(np.maximum(edges, 0), self.taps * source)
+        steps = edges // source
+        at = steps * self.target + np.arange(self.target)
+        integral = sums.take(at) + weights.take(at) * (edges / source - steps)
+        return Band(starts, (integral[1:] - integral[:-1]).T, source)
 
     def kron(self, across: "Band") -> "Band":
         """This band down the rows and `across` along them, as one band over a flattened image."""
@@ -144,29 +173,43 @@ def blur_taps(spec: MullerSpec) -> np.ndarray:
     return taps / taps.sum()
 
 
-def _blur(source: int, spec: MullerSpec) -> Band:
-    offsets, taps = np.arange(spec.kernel_size) - spec.kernel_size // 2, blur_taps(spec)
-    rows = np.arange(source)[:, None]
-    cols = np.clip(rows + offsets, 0, source - 1)
-    values = taps if spec.padding == "edge" else taps * (cols == rows + offsets)
-    return Band.from_entries(rows, cols, values, (source, source))
+class _Filters(NamedTuple):
+    """The settings that have nothing to do with sizes, so that resizers of all sizes share cached levels."""
+
+    base: str
+    antialias: bool
+    layers: int
+    blur: tuple[float, ...]
+    padding: str
+
+
+def _after_blur(band: Band, filters: _Filters) -> Band:
+    """The map that blurs and then applies `band`: each output's weights, blurred."""
+    radius = len(filters.blur) // 2
+    padded = np.zeros((band.target, band.taps + 2 * radius))
+    padded[:, radius : radius + band.taps] = band.weights
+    values = np.convolve(padded.ravel(), filters.blur, "same").reshape(padded.shape)
+    cols = band.starts[:, None] + np.arange(-radius, band.taps + radius)
+    inside = np.minimum(np.maximum(cols, 0), band.source - 1)
+    if filters.padding == "zeros":
+        values *= inside == cols
+    return Band.from_entries(np.arange(band.target)[:, None], inside, values, (band.target, band.source))
 
 
 @lru_cache(maxsize=256)
 def _axis_levels(
-    spec: MullerSpec, source: int, kept: range, place: Placement, pooled: bool
+    filters: _Filters, source: int, kept: range, place: Placement, pooled: bool
 ) -> tuple[Band, ...]:
     if (count := len(kept)) < source:
-        inside = _axis_levels(spec, count, range(count), place, pooled)
+        inside = _axis_levels(filters, count, range(count), place, pooled)
         return tuple(Band(level.starts + kept.start, level.weights, source) for level in inside)
     if pooled:
         pool = _average_pool(source, source // place.scaled)
-        levels = [_resize(pool.target, place, spec.base, spec.antialias) @ pool]
+        levels = [_resize(pool.target, place, filters.base, filters.antialias) @ pool]
     else:
-        levels = [_resize(source, place, spec.base, spec.antialias)]
-    blur = _blur(source, spec)
-    for _ in range(spec.layers):
-        levels.append(levels[-1] @ blur)
+        levels = [_resize(source, place, filters.base, filters.antialias)]
+    for _ in range(filters.layers):
+        levels.append(_after_blur(levels[-1], filters))
     return tuple(levels)
 
 
@@ -174,8 +217,7 @@ def _axis_levels(
 def _after_area_resize(levels: tuple[Band, ...], source: int, place: Placement) -> tuple[Band, ...]:
     if source == place.scaled == place.length:
         return levels
-    area = _resize(source, place, "area")
-    return tuple(level @ area for level in levels)
+    return tuple(level.after_area_resize(source, place) for level in levels)
 
 
 def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
@@ -187,8 +229,9 @@ def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
     kept = crop_pixels(spec, work)
     to_size = view.place((len(kept[0]), len(kept[1])), spec.size)
     pooled = spec.avg_pool and all(len(kept[a]) // to_size[a].scaled > 1 for a in (0, 1))
+    filters = _Filters(spec.base, spec.antialias, spec.layers, tuple(blur_taps(spec).tolist()), spec.padding)
     down, across = (
-        _after_area_resize(_axis_levels(spec, work[a], kept[a], to_size[a], pooled), source[a], to_work[a])
+        _after_area_resize(_axis_levels(filters, work[a], kept[a], to_size[a], pooled), source[a], to_work[a])
         for a in (0, 1)
     )
     return tuple(zip(down, across, strict=True))
