@@ -1,4 +1,4 @@
-"""Check the Triton kernels against the CPU, then time them beside their targets.
+"""Check the Triton kernels against the CPU, then time them and the plain back end.
 
     python benchmarks/gpu.py
 
@@ -15,6 +15,7 @@ import traceback
 from contextlib import contextmanager
 from functools import partial
 
+import plain_torch
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -392,6 +393,8 @@ def main():
     for shape in BLENDS:
         time_blend(*shape, torch.float32, "NCHW")
         time_blend(*shape, torch.bfloat16, "channels-last")
+    print("\nThe plain back end, beside dense matrices.")
+    plain_torch.compare([(BATCH, (SOURCE, SOURCE), SIZE, None)], DEVICE, milliseconds, peak_mib)
     print(f"\n{failures} checks failed; {time.monotonic() - started:.0f} s in all.")
     sys.exit(1 if failures else 0)
 

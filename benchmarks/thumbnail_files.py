@@ -98,7 +98,7 @@ def write_photos(case: Case, folder: Path) -> list[Path]:
             path.hardlink_to(files[0])
     else:  # 600 sides, which is more than the resizer keeps tables for
         for path, size in zip(
-            files, np.random.default_rng(0).integers(250, 700, (case.files, 2)), strict=True
+            files, np.random.default_rng(0).integers(250, 700, (case.files, 2)).tolist(), strict=True
         ):
             photo.crop((0, 0, *size)).save(path, quality=90)
     return files

@@ -19,6 +19,7 @@ from .spec import (
 )
 from .stand_in import stand_in
 from .text import describe, distinct_names, printable, size_name
+from .windows import block_outputs, dense_windows
 
 __all__ = [
     "FILTERS",
@@ -39,6 +40,7 @@ __all__ = [
     "atomic_file",
     "band_macs",
     "bilinear_bands",
+    "block_outputs",
     "blur_taps",
     "check_choice",
     "check_class_names",
@@ -46,6 +48,7 @@ __all__ = [
     "check_params",
     "clear_drafts",
     "crop_pixels",
+    "dense_windows",
     "describe",
     "distinct_names",
     "explaining_extras",

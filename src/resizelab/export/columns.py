@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._core import Band
+from .._core import Band, block_outputs
 from .graph import Graph, Value
-from .windows import COLUMNS, ROWS, Windows, block_outputs
+from .windows import COLUMNS, ROWS, Windows
 
 ColumnPass = Callable[[Value], list[Value]]
 

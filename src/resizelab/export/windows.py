@@ -5,13 +5,12 @@ operators, for a source size that is known only when the graph runs. Positions a
 float32 coordinates, which ONNX's Resize uses, are off by 1e-4 of a pixel in a large photo.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FILTERS, WHOLE_IMAGE, Band, MullerSpec, Placement, blur_taps
+from .._core import FILTERS, WHOLE_IMAGE, Band, MullerSpec, Placement, block_outputs, blur_taps, dense_windows
 from .graph import Graph, Value
 
 # Outputs that share a window. Larger blocks multiply more zeros; smaller ones copy each pixel more often.
@@ -25,22 +24,11 @@ class Windows(NamedTuple):
     weights: Value  # (blocks, levels * block, span)
 
 
-def block_outputs(target: int, block: int) -> np.ndarray:
-    """The (blocks, block) output indices. The last one repeats to fill its block."""
-    return np.minimum(np.arange(math.ceil(target / block) * block), target - 1).reshape(-1, block)
-
-
 def fixed_windows(graph: Graph, levels: Sequence[Band], block: int) -> Windows:
-    outputs = block_outputs(levels[0].target, block)
-    first = np.min([band.starts[outputs].min(1) for band in levels], axis=0)
-    span = max((band.starts[outputs].max(1) + band.taps - first).max() for band in levels)
-    first = np.minimum(first, levels[0].source - span)
-    weights = np.zeros((len(outputs), len(levels), block, span))
-    for level, band in enumerate(levels):
-        offsets = band.columns[outputs] - first[:, None, None]
-        np.put_along_axis(weights[:, level], offsets, band.weights[outputs], axis=2)
-    columns = first[:, None] + np.arange(span)
-    return Windows(graph.constant(columns), graph.constant(weights.reshape(len(outputs), -1, span)))
+    columns, weights = dense_windows(levels, block)
+    return Windows(
+        graph.constant(columns), graph.constant(weights.reshape(len(columns), -1, columns.shape[1]))
+    )
 
 
 def after_area_resize(windows: Windows, source: Value, work: Placement) -> Windows:

@@ -2,6 +2,6 @@
 
 import torch
 
-from .plain import build_matrices
+from .plain import build_tables
 
-constant_matrices = torch.compiler.assume_constant_result(build_matrices)
+constant_tables = torch.compiler.assume_constant_result(build_tables)
