@@ -160,7 +160,7 @@ def test_head_dropout_acts_only_in_a_training_step():
     head, seen = subject.model.backbone.head, []
     head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     head.register_forward_hook(lambda _, inputs, output: seen.append(inputs[0]))
-    batch = next(batches(STILL).epoch(0))
+    batch = Batch(*map(torch.cat, zip(*batches(STILL).epoch(0), strict=True)))  # four images draw too few
     subject.step(batch, 0)
     subject.model(batch.images)
     before, after, plain_before, plain_after = seen

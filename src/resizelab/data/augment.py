@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._kernels.cpu.warp import warp_pixels
 from ..runs import Recipe
 
 
@@ -49,19 +50,38 @@ def draw_table(
 
 def augment(pixels: Tensor, draws: Draws, recipe: Recipe) -> Tensor:
     """Turn uint8 (N, H, W, 3) into float (N, 3, H, W) in 0..1."""
+    gain, offset = draws.contrast * draws.brightness, 0.5 * (1 - draws.contrast) * draws.brightness
+    images = (_sample_fused if pixels.is_cpu else _sample)(pixels, draws, gain, offset, recipe.border)
+    if recipe.mixup:
+        images = images.roll(1, 0).lerp_(images, draws.own_share.view(-1, 1, 1, 1))
+    return images
+
+
+def _sample(pixels: Tensor, draws: Draws, gain: Tensor, offset: Tensor, border: str) -> Tensor:
+    """Each image's window, times its `gain` and plus its `offset`."""
     _, height, width, _ = pixels.shape
     rows = _positions(height, draws.half_height, draws.centre_y)
     columns = _positions(width, draws.half_width, draws.centre_x)
     grid = torch.stack(torch.broadcast_tensors(columns[:, None, :], rows[:, :, None]), dim=-1)
-    images = F.grid_sample(
-        pixels.permute(0, 3, 1, 2).float(), grid, padding_mode=recipe.border, align_corners=False
-    ).div_(255)
-    if recipe.jitter:
-        contrast, brightness = (x.view(-1, 1, 1, 1) for x in (draws.contrast, draws.brightness))
-        images.mul_(contrast * brightness).add_(0.5 * (1 - contrast) * brightness).clamp_(0, 1)
-    if recipe.mixup:
-        images = images.roll(1, 0).lerp_(images, draws.own_share.view(-1, 1, 1, 1))
-    return images
+    images = F.grid_sample(pixels.permute(0, 3, 1, 2).float(), grid, padding_mode=border, align_corners=False)
+    return images.mul_(gain.view(-1, 1, 1, 1) / 255).add_(offset.view(-1, 1, 1, 1)).clamp_(0, 1)
+
+
+def _sample_fused(pixels: Tensor, draws: Draws, gain: Tensor, offset: Tensor, border: str) -> Tensor:
+    """`_sample` in one pass over memory, where its many passes would rival a small network's step."""
+    _, height, width, _ = pixels.shape
+    top = _first_pixel(height, draws.half_height, draws.centre_y)
+    left = _first_pixel(width, draws.half_width, draws.centre_x)
+    zero = torch.zeros_like(top)
+    maps = torch.stack([draws.half_width, zero, left, zero, draws.half_height, top, gain, offset], dim=1)
+    reflects, threads = border == "reflection", torch.get_num_threads()
+    images = warp_pixels(pixels.numpy(), maps.numpy(), np.float32, reflects=reflects, threads=threads)
+    return torch.from_numpy(images).permute(0, 3, 1, 2)
+
+
+def _first_pixel(length: int, half: Tensor, centre: Tensor) -> Tensor:
+    """Where the window begins, in pixels. Rounding keeps a whole shift whole, which is quicker."""
+    return ((centre.double() * length + (1 - half.double()) * (length - 1)) / 2).round(decimals=3)
 
 
 def _positions(length: int, half: Tensor, centre: Tensor) -> Tensor:

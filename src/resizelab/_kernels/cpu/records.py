@@ -35,3 +35,5 @@ RESAMPLE = _record(
 ROW_SUM = _record("top weights taps fresh slot", "start")
 
 DETAIL_GRADIENTS = _record("next_task grad details params sums level_grads layers count layer_stride")
+
+WARP = _record("next_image pixels maps out images height width reflects")

@@ -184,6 +184,12 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda _, builder, __, args: _call(builder, "fmuladd", *args)
 
 
+@intrinsic(prefer_literal=True)
+def clamp(_: Any, x: Any, low: Any, high: Any) -> Any:
+    bounds = float(low.literal_value), float(high.literal_value)
+    return x(x, low, high), lambda _, builder, __, args: _clamp(builder, args[0], *bounds)
+
+
 @intrinsic
 def tanh(_: Any, x: Any) -> Any:
     def polynomial(builder: Builder, coefficients: tuple[float, ...], at: ir.Value) -> ir.Value:
