@@ -77,8 +77,9 @@ def against_webdataset(root: Path) -> None:
     order = np.random.default_rng(0).permutation(len(samples) // BATCH * BATCH).reshape(-1, BATCH)
     shards = [str(path) for path in sorted(root.glob("train-*"))]
     peer = webdataset.WebDataset(shards, shardshuffle=100).shuffle(1000).decode("pil").to_tuple("jpg")
+    batch = np.empty((BATCH, *store.shape[1:]), np.uint8)
     epochs = {
-        "resizelab": lambda: [read() for read in store.readers(order)],
+        "resizelab": lambda: [read(batch) for read in store.readers(order)],
         "webdataset and Pillow": lambda: [
             np.asarray(image.resize((WORK_SIDE, WORK_SIDE), Image.Resampling.BOX)) for (image,) in peer
         ],

@@ -99,7 +99,7 @@ def test_one_diskful_is_gone_before_the_next_is_written(sets, fill, monkeypatch)
 
     monkeypatch.setattr(cache, "Scratch", Noted)
     for read in filled.pixels.readers(np.arange(60).reshape(15, 4)):
-        read()
+        read(np.empty((4, *SIZE, 3), np.uint8))
     assert len(others) > 2 and not any(others)
 
 

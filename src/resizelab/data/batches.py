@@ -79,24 +79,34 @@ class Batches:
     def _stream(self, order: NDArray[np.int64], operations: NDArray[np.float64]) -> Iterator[Tensor]:
         def gather(work: tuple[NDArray[np.int64], BatchReader]) -> Tensor:
             indices, read = work
-            batch = read()
+            batch = self._new_batch()
+            read(pixels := batch.numpy())
             if magnitude := self._recipe.randaugment:
                 for row, index in enumerate(indices):
-                    batch[row] = rand_augment(batch[row], magnitude, operations[index])
-            tensor = torch.from_numpy(batch)
-            if self._device.type != "cuda":
-                return tensor
-            with torch.cuda.device(self._device):  # a new thread would otherwise claim GPU 0
-                return tensor.pin_memory()
+                    pixels[row] = rand_augment(pixels[row], magnitude, operations[index])
+            return batch
 
         readers: Iterator[BatchReader]
         if isinstance(self._pixels, np.ndarray):
-            readers = (partial(self._pixels.__getitem__, indices) for indices in order)
+            readers = (partial(_take, self._pixels, indices) for indices in order)
         else:
             readers = self._pixels.readers(order)
-        for batch in map_ahead(gather, zip(order, readers, strict=True), loader_threads()):
+        work: Iterator[tuple[NDArray[np.int64], BatchReader]] = zip(order, readers, strict=True)
+        for batch in map_ahead(gather, work, loader_threads()):
             # Only pinned memory is sure to outlive a copy that does not block.
             yield batch.to(self._device, non_blocking=self._device.type == "cuda")
+
+    def _new_batch(self) -> Tensor:
+        """Empty pixels on the host. For CUDA they are pinned from the start, which saves copying them."""
+        shape = (self._batch_size, *self._pixels.shape[1:])
+        if self._device.type != "cuda":
+            return torch.from_numpy(np.empty(shape, np.uint8))  # unlike torch, NumPy asks for huge pages
+        with torch.cuda.device(self._device):  # a new thread would otherwise claim GPU 0
+            return torch.empty(shape, dtype=torch.uint8, pin_memory=True)
+
+
+def _take(pixels: NDArray[np.uint8], indices: NDArray[np.int64], batch: NDArray[np.uint8]) -> None:
+    pixels.take(indices, 0, batch, mode="clip")  # the default mode would copy twice
 
 
 def load_batches(

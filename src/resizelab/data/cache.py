@@ -27,7 +27,7 @@ MAX_PASSES = 32
 
 _DISK_SHARE = 0.8  # of the free space; checkpoints need some too
 
-BatchReader: TypeAlias = Callable[[], NDArray[np.uint8]]
+BatchReader: TypeAlias = Callable[[NDArray[np.uint8]], None]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PixelStore(Protocol):
     shape: tuple[int, int, int, int]  # (images, height, width, 3)
 
     def readers(self, order: NDArray[np.int64]) -> Iterator[BatchReader]:
-        """For each row of image numbers, a call that gives their pixels. Threads may run several at once."""
+        """For each row of image numbers, a call that fills an array with them. Threads may run several."""
 
 
 @dataclass
@@ -105,7 +105,7 @@ def _fill(
         if array is not None:
             array[len(readable) : len(readable) + len(chunk.samples)] = chunk.pixels
         elif file is not None:
-            file.append(chunk.pixels.tobytes())
+            file.append(chunk.pixels.ravel().data)
         readable += chunk.samples
         unreadable += chunk.unreadable
     if array is not None:
@@ -123,11 +123,9 @@ class PixelFile:
     def readers(self, order: NDArray[np.int64]) -> Iterator[BatchReader]:
         return (partial(self._read, indices) for indices in order)
 
-    def _read(self, indices: NDArray[np.int64]) -> NDArray[np.uint8]:
-        batch = np.empty((len(indices), *self.shape[1:]), np.uint8)
+    def _read(self, indices: NDArray[np.int64], batch: NDArray[np.uint8]) -> None:
         for image, index in zip(batch, indices.tolist(), strict=True):
             self.file.read_into(image.data, index * image.nbytes)
-        return batch
 
 
 class Encoded:
@@ -169,14 +167,15 @@ class Encoded:
         contents: Iterator[Any] = read_ahead(self._samples[index].source for index in wanted)
         return {index: file.append(content) for index, content in zip(wanted, contents, strict=True)}
 
-    def _decode(self, samples: Sequence[Sample], sources: Iterator[Source]) -> NDArray[np.uint8]:
-        (batch,) = decode(samples, sources, [(self._read, self._read.size)])
+    def _decode(
+        self, samples: Sequence[Sample], sources: Iterator[Source], pixels: NDArray[np.uint8]
+    ) -> None:
+        (batch,) = decode(samples, sources, [(self._read, pixels)])
         if batch.unreadable:
             raise OSError(
                 f"A training image has changed since the run began. {batch.unreadable[0]} "
                 "Restore it, and run the same command to continue."
             )
-        return batch.pixels
 
 
 def _lengths_to_copy(samples: Sequence[Sample]) -> NDArray[np.int64]:

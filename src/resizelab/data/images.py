@@ -66,31 +66,33 @@ def decode_chunks_together(
     description: str,
 ) -> Iterator[list[Decoded]]:
     """`decode_chunks` for several readers at once. An image that one cannot read is left out for all."""
+
+    def decode_pair(pair: tuple[list[Sample], list[Source]]) -> list[Decoded]:
+        return decode(*pair, [(read, np.empty((len(pair[0]), *size, 3), np.uint8)) for read, size in readers])
+
     size = max((size for _, size in readers), key=math.prod)
     chunks = _cut(samples, min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // math.prod(size))))
     sources = read_ahead(sample.source for sample in samples)
     pairs = ((chunk, [next(sources) for _ in chunk]) for chunk in chunks)
     # Decoding a small image is mostly Python, where threads only fight over the interpreter.
     threads = 1 if math.prod(work_size or size) <= _SMALL_PIXELS else loader_threads()
-    decoded = map_ahead(lambda pair: decode(*pair, readers), pairs, threads)
-    return reporter.track(decoded, description, len(chunks))
+    return reporter.track(map_ahead(decode_pair, pairs, threads), description, len(chunks))
 
 
 def decode(
-    samples: Sequence[Sample], sources: Iterable[Source], readers: Sequence[tuple[Read, Size]]
+    samples: Sequence[Sample], sources: Iterable[Source], readers: Sequence[tuple[Read, NDArray[np.uint8]]]
 ) -> list[Decoded]:
-    """One batch for each reader. `sources` says where each sample's image is now."""
-    batches = [np.empty((len(samples), *size, 3), np.uint8) for _, size in readers]
+    """Fill each reader's array with a batch. `sources` says where each sample's image is now."""
     kept, unreadable = list[Sample](), []
     for sample, source in zip(samples, map(read_source, sources), strict=True):
         image = DecodedOnce(source)
         try:
-            for pixels, (read, _) in zip(batches, readers, strict=True):
+            for read, pixels in readers:
                 pixels[len(kept)] = read(image)
             kept.append(sample)
         except OSError as error:
             unreadable.append(_named(sample, error))
-    return [Decoded(pixels[: len(kept)], kept, unreadable) for pixels in batches]
+    return [Decoded(pixels[: len(kept)], kept, unreadable) for _, pixels in readers]
 
 
 def _named(sample: Sample, error: OSError) -> str:

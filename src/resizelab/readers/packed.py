@@ -1,5 +1,7 @@
 """Encoded images that lie inside a larger file, and are read only when needed."""
 
+import os
+import sys
 import tempfile
 import threading
 import weakref
@@ -73,7 +75,7 @@ class Scratch:
         self._lock = threading.Lock()
         self._length = 0
 
-    def append(self, content: bytes) -> Packed:
+    def append(self, content: bytes | memoryview) -> Packed:
         try:
             with self._lock:
                 self._file.seek(self._length)
@@ -94,6 +96,9 @@ class Scratch:
             yield bytes(content)
 
     def read_into(self, target: memoryview, position: int) -> None:
-        with self._lock:
-            self._file.seek(position)
-            self._file.readinto(target)
+        if sys.platform == "win32":  # it has no read at a position, so threads take turns
+            with self._lock:
+                self._file.seek(position)
+                self._file.readinto(target)
+        else:
+            os.preadv(self._file.fileno(), [target], position)
