@@ -20,6 +20,7 @@ from ..readers import Sample
 from ..runs import Epoch, Metrics, RunConfig, RunFolder, Score, as_json, locked, run_files
 from .checkpoint import Checkpoint
 from .checkpoint_timer import CheckpointTimer
+from .heap import keeping_freed_memory
 from .loop import Loop
 from .runtime import Runtime
 from .shapes import describe_shapes, with_shapes
@@ -62,7 +63,8 @@ def train(
 
             with tracking(accelerator, runtime.trackers, folder.logs, config.settings, loop.trainer.done):
                 timer = CheckpointTimer(runtime.deadline, runtime.checkpoint_every)
-                is_done = loop.run(timer, write_checkpoint)
+                with keeping_freed_memory(runtime.device):
+                    is_done = loop.run(timer, write_checkpoint)
             history = as_json(loop.history)
             if not is_done:
                 reporter.note(f"Stopped for time after {loop.position}. Run the same command to continue.")
