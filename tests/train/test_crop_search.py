@@ -6,6 +6,8 @@ import torch
 from PIL import Image
 
 import resizelab as rl
+from resizelab.images import decode
+from resizelab.inference import logits_and_features
 from resizelab.progress import Reporter
 from resizelab.readers import Sample
 from resizelab.tasks.classify import Classification
@@ -45,9 +47,17 @@ def test_a_crop_keeps_as_many_pixels_as_the_input_has(tmp_path, size, crop):
     assert crop_search.choose_crop(mean_colour(size), samples, 1000, 0, Reporter(False)) == crop
 
 
+def test_two_crops_share_each_decoding(tmp_path, monkeypatch):
+    samples = Classification.read(write_data(tmp_path, np.s_[10:30, 10:30])).train
+    opened, original = [], decode._open
+    monkeypatch.setattr(decode, "_open", lambda file: opened.append(file) or original(file))
+    assert crop_search.choose_crop(mean_colour(), samples, 1000, 0, Reporter(False))
+    assert len(opened) == 2 * len(samples)  # for the whole image and three crops
+
+
 def test_the_closed_form_equals_leaving_each_image_out(tmp_path):
     samples, model = Classification.read(write_data(tmp_path, np.s_[:6])).train[::9], mean_colour()
-    ((_, features, _),) = crop_search.logits_and_features(model, samples, Reporter(False))
+    ((_, features, _),) = logits_and_features(model, samples, Reporter(False))
     x = features.double().numpy() - features.double().numpy().mean(0)
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     y = np.eye(3)[[int(sample.label) for sample in samples]] - 1 / 3

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._core import WHOLE_IMAGE, Crop, MullerSpec
-from ..inference import is_clearly_positive, logits_and_features
+from ..inference import FeatureHook, Predictor, is_clearly_positive, thumbnails_together, with_folded_norms
 from ..nn import Resized
 from ..progress import Reporter
 from ..readers import Sample
@@ -57,12 +57,12 @@ def choose_crop(
     if reason := _why_unjudged(chosen):
         reporter.status(f"No crop is tried: {reason}.")
         return spec.crop
-    whole = _probe(model, chosen, reporter)
+    probes = _probes(with_folded_norms(model), [spec.crop, *reversed(narrower)], chosen, reporter)
+    whole = next(probes)
     if whole is None:
         return spec.crop
     errors = {spec.crop: whole.errors}
-    for crop in reversed(narrower):
-        cropped = _probe(model.with_parts(resizer=model.resizer.with_settings(crop=crop)), chosen, reporter)
+    for crop, cropped in zip(reversed(narrower), probes, strict=True):
         assert cropped is not None
         # Evidence that one crop cuts off may reach into a wider one's margin too, where it is harder to see.
         if harmed := _harmed_classes(whole, cropped):
@@ -124,13 +124,28 @@ def _why_unjudged(samples: Sequence[Sample]) -> str | None:
     return None
 
 
-def _probe(model: Resized, samples: Sequence[Sample], reporter: Reporter) -> _Probe | None:
+def _probes(
+    model: Resized, crops: Sequence[Crop | None], samples: Sequence[Sample], reporter: Reporter
+) -> Iterator[_Probe | None]:
+    """One for each crop. Two share a decoding: with more, a search that ends early would run them in vain."""
+    hook = FeatureHook(model)
+    resizers = [model.resizer.with_settings(crop=crop) for crop in crops]
+    for start in range(0, len(crops), 2):
+        pair = [Predictor(model.with_parts(resizer=each), reporter) for each in resizers[start : start + 2]]
+        rows: list[list[Tensor]] = [[] for _ in pair]
+        readable, outputs = [], 0
+        with hook.attached():
+            for chunks in filter(lambda chunks: chunks[0].samples, thumbnails_together(pair, samples)):
+                readable += chunks[0].samples
+                for own, predictor, chunk in zip(rows, pair, chunks, strict=True):
+                    logits = predictor.run(chunk).outputs
+                    features, outputs = hook.features(logits), logits.shape[1]
+                    own.append((features if features.numel() else logits).float().cpu())
+        yield from (_probe(own, readable, outputs) for own in rows)
+
+
+def _probe(rows: list[Tensor], readable: Sequence[Sample], outputs: int) -> _Probe | None:
     """None unless each of the model's classes has enough readable images."""
-    rows, readable, outputs = [], [], 0
-    for logits, features, chunk in logits_and_features(model, samples, reporter):
-        rows.append((features if features.numel() else logits).cpu())
-        readable += chunk
-        outputs = logits.shape[1]
     classes, numbers = np.unique([sample.label for sample in readable], return_inverse=True)
     if len(classes) < max(2, outputs) or _why_unjudged(readable):
         return None
