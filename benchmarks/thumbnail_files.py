@@ -1,7 +1,7 @@
 """JPEG files to 224-pixel thumbnails, beside Pillow, OpenCV and pyvips (thumbnail_peers.py).
 
     pip install opencv-python-headless "pyvips[binary]"
-    python benchmarks/thumbnail_files.py [small] [large] [other]
+    python benchmarks/thumbnail_files.py [small] [large] [other] [mixed]
 
 The photos are synthetic, with a camera's file size. Each figure is the best of a few interleaved rounds.
 """
@@ -47,9 +47,8 @@ class Case(NamedTuple):
 
     def __str__(self) -> str:
         output = "PNG" if self.image_format == "png" else f"JPEG {self.quality}"
-        if self.way == "function":
-            return "`make_thumbnail`, one core"
-        text = f"Folder to {output}" + ", kept aspect" * self.keep_aspect
+        text = "`make_thumbnail`, one core" if self.way == "function" else f"Folder to {output}"
+        text += ", kept aspect" * self.keep_aspect
         return text + f", new process, {self.files:,} files" * (self.way == "process")
 
 
@@ -64,6 +63,7 @@ CASES = {
     ],
     "large": [
         Case(LARGE, 2, "function"),
+        Case(LARGE, 2, "function", keep_aspect=True),
         Case(LARGE, 8),
         Case(LARGE, 8, keep_aspect=True),
         Case(LARGE, 50, "process"),
@@ -72,7 +72,12 @@ CASES = {
         Case((320, 240), 200),
         Case((640, 427), 120),
         Case((1920, 1080), 24),
-        Case(None, 300, "folder"),
+    ],
+    "mixed": [
+        Case(None, 300, "function"),
+        Case(None, 300, "function", keep_aspect=True),
+        Case(None, 300),
+        Case(None, 300, keep_aspect=True),
     ],
 }
 
@@ -96,7 +101,7 @@ def write_photos(case: Case, folder: Path) -> list[Path]:
         photo.save(files[0], quality=90)
         for path in files[1:]:
             path.hardlink_to(files[0])
-    else:  # 600 sides, which is more than the resizer keeps tables for
+    else:  # more files and sides than the resizer keeps tables for
         for path, size in zip(
             files, np.random.default_rng(0).integers(250, 700, (case.files, 2)).tolist(), strict=True
         ):
@@ -122,7 +127,10 @@ def process(*args: object) -> None:
 def contenders(case: Case, files: list[Path], resizer: Path, out: Path) -> dict[str, Callable[[], object]]:
     if case.way == "function":
         calls = {"resizelab": partial(make_thumbnail, resizer=resizer), **PEERS}
-        return {name: partial(each, call, files) for name, call in calls.items()}
+        return {
+            name: partial(each, partial(call, keep_aspect=case.keep_aspect), files)
+            for name, call in calls.items()
+        }
     ours = ["thumbnail", files[0].parent, "--resizer", resizer, "--out", out, "--format", case.image_format]
     ours += ["--quality", case.quality] * (case.image_format != "png") + ["--keep-aspect"] * case.keep_aspect
     theirs = (files[0].parent, out, SUFFIXES[case.image_format], case.quality)
