@@ -167,28 +167,29 @@ def _average_pool(source: int, block: int) -> Band:
     return _normalised(cols, np.ones(cols.shape), source)
 
 
-def blur_taps(spec: MullerSpec) -> np.ndarray:
-    """The Gaussian that each layer applies along both axes."""
-    taps = np.exp(-0.5 * ((np.arange(spec.kernel_size) - spec.kernel_size // 2) / spec.sigma) ** 2)
-    return taps / taps.sum()
-
-
 class _Filters(NamedTuple):
     """The settings that have nothing to do with sizes, so that resizers of all sizes share cached levels."""
 
     base: str
     antialias: bool
     layers: int
-    blur: tuple[float, ...]
+    kernel_size: int
+    sigma: float
     padding: str
+
+
+def blur_taps(spec: MullerSpec | _Filters) -> np.ndarray:
+    """The Gaussian that each layer applies along both axes."""
+    taps = np.exp(-0.5 * ((np.arange(spec.kernel_size) - spec.kernel_size // 2) / spec.sigma) ** 2)
+    return taps / taps.sum()
 
 
 def _after_blur(band: Band, filters: _Filters) -> Band:
     """The map that blurs and then applies `band`: each output's weights, blurred."""
-    radius = len(filters.blur) // 2
+    radius = filters.kernel_size // 2
     padded = np.zeros((band.target, band.taps + 2 * radius))
     padded[:, radius : radius + band.taps] = band.weights
-    values = np.convolve(padded.ravel(), filters.blur, "same").reshape(padded.shape)
+    values = np.convolve(padded.ravel(), blur_taps(filters), "same").reshape(padded.shape)
     cols = band.starts[:, None] + np.arange(-radius, band.taps + radius)
     inside = np.minimum(np.maximum(cols, 0), band.source - 1)
     if filters.padding == "zeros":
@@ -229,7 +230,7 @@ def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
     kept = crop_pixels(spec, work)
     to_size = view.place((len(kept[0]), len(kept[1])), spec.size)
     pooled = spec.avg_pool and all(len(kept[a]) // to_size[a].scaled > 1 for a in (0, 1))
-    filters = _Filters(spec.base, spec.antialias, spec.layers, tuple(blur_taps(spec).tolist()), spec.padding)
+    filters = _Filters(spec.base, spec.antialias, spec.layers, spec.kernel_size, spec.sigma, spec.padding)
     down, across = (
         _after_area_resize(_axis_levels(filters, work[a], kept[a], to_size[a], pooled), source[a], to_work[a])
         for a in (0, 1)

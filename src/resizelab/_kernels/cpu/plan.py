@@ -62,6 +62,23 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+class _Tables(NamedTuple):
+    """A band as the kernel reads it: three addresses, and the arrays that lie there."""
+
+    starts: int
+    weights: int
+    sums: int
+    arrays: tuple[np.ndarray, ...]
+
+
+@lru_cache(maxsize=768)
+def _tables(band: Band, real: np.dtype) -> _Tables:
+    """Cached, since an image of a new size often shares a side with an earlier one."""
+    starts = np.ascontiguousarray(band.starts, np.int64)
+    weights, sums = np.ascontiguousarray(band.weights, real), band.weights.sum(axis=1).astype(real)
+    return _Tables(starts.ctypes.data, weights.ctypes.data, sums.ctypes.data, (starts, weights, sums))
+
+
 def _define_kernel(source_dtype: str, target_dtype: str) -> Body:
     from .resample import resample_body  # imports Numba
 
@@ -104,7 +121,7 @@ class Plan:
         (dtype, (images, channels, _, _), _), (down, across) = terms[0]
         self._kernel = load_kernel(f"{dtype}_to_{out_dtype}", partial(_define_kernel, dtype, out_dtype))
         self._real = np.dtype(np.float64 if dtype == "float64" else np.float32)
-        self._tables: list[np.ndarray] = []
+        self._tables: list[_Tables] = []
 
         call = SimpleNamespace(**dict.fromkeys(_WORD, 0))
         call.terms, call.height, call.width = len(terms), down.target, across.target
@@ -142,20 +159,17 @@ class Plan:
         call.tiles_at = call.columns_at + call.together * call.columns_size * real
         call.scratch_size = self._scratch_size = int(call.tiles_at + (call.terms + 1) * call.tile_size * real)
 
-    def _table(self, values: np.ndarray, dtype: np.dtype | type) -> int:
-        self._tables.append(np.ascontiguousarray(values, dtype))
-        return self._tables[-1].ctypes.data
-
     def _term(self, layout: Layout, pair: BandPair, interleave: int) -> tuple[int, ...]:
         down, across = pair
+        rows, columns = _tables(down, self._real), _tables(across, self._real)
+        self._tables += rows, columns
         extent = 1 + sum(
             (side - 1) * stride for side, stride in zip(layout.shape, layout.strides, strict=True)
         )
         return (
             *(0, extent, *layout.strides[:3], across.source * interleave),
-            *(self._table(down.starts, np.int64), self._table(down.weights, self._real)),
-            *(self._table(down.weights.sum(axis=1), self._real), down.taps),
-            *(self._table(across.starts, np.int64), self._table(across.weights, self._real), across.taps),
+            *(rows.starts, rows.weights, rows.sums, down.taps),
+            *(columns.starts, columns.weights, across.taps),
         )
 
     def run(
