@@ -22,7 +22,6 @@ OPERATIONS_PER_IMAGE = 2
 Pixels: TypeAlias = NDArray[np.uint8]
 Operation: TypeAlias = Callable[[Pixels, float], Pixels]  # the strength is in [-1, 1]
 
-_LUMA = (0.299, 0.587, 0.114)
 _SMOOTH = np.array([1, 1, 1, 1, 5, 1, 1, 1, 1]) / 13  # what Pillow's and torchvision's sharpness blend with
 
 
@@ -47,9 +46,12 @@ def _contrast(pixels: Pixels, factor: float) -> Pixels:
     return _warp(pixels, gain=factor, offset=(1 - factor) * mean / 255)
 
 
-def _saturation(image: Image.Image, factor: float) -> Image.Image:
-    matrix = factor * np.eye(3, 4) + (1 - factor) * np.array([*_LUMA, 0])
-    return image.convert("RGB", tuple(matrix.flat))
+def _saturation(pixels: Pixels, factor: float) -> Pixels:
+    grey = np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
+    blend = np.subtract(pixels, grey, dtype=np.float32)
+    blend *= factor
+    blend += grey
+    return np.rint(blend, out=blend).clip(0, 255, out=blend).astype(np.uint8)
 
 
 def _sharpness(image: Image.Image, factor: float) -> Image.Image:
@@ -70,11 +72,11 @@ _OPERATIONS: tuple[Operation, ...] = (
     lambda pixels, s: _warp(pixels, down=(0, 1, round(0.45 * s * pixels.shape[0]))),
     lambda pixels, s: _rotate(pixels, 30 * s),
     lambda pixels, s: _warp(pixels, gain=1 + 0.9 * s),
-    _in_pillow(lambda image, s: _saturation(image, 1 + 0.9 * s)),
+    lambda pixels, s: _saturation(pixels, 1 + 0.9 * s),
     lambda pixels, s: _contrast(pixels, 1 + 0.9 * s),
     _in_pillow(lambda image, s: _sharpness(image, 1 + 0.9 * s)),
     lambda pixels, s: pixels & np.uint8(256 - 2 ** round(4 * abs(s))),  # posterize
-    _in_pillow(lambda image, s: ImageOps.solarize(image, round(255 * (1 - abs(s))))),
+    lambda pixels, s: pixels ^ (np.uint8(255) * (pixels >= round(255 * (1 - abs(s))))),  # solarize
     _in_pillow(lambda image, s: ImageOps.autocontrast(image)),
     _in_pillow(lambda image, s: ImageOps.equalize(image)),
 )
