@@ -1,5 +1,7 @@
 """The bands against matrices written from the definitions, and the blocks that plain torch cuts from them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import resizelab as rl
 from resizelab._core import MullerSpec, muller_bands
 from resizelab._core.spec import BASES, PADDINGS
+from resizelab._kernels.cpu.tables import as_table, muller_tables
 from resizelab.ops.plain import build_tables
 
 sides = st.integers(1, 40) | st.integers(1, 700)
@@ -74,6 +77,17 @@ specs = st.builds(
     avg_pool=st.booleans(),
     center_crop=st.sampled_from([None, 0.875, 0.3]),
 )
+
+
+@given(specs, st.tuples(sides, sides), st.sampled_from(PADDINGS), st.sampled_from(["float32", "float64"]))
+def test_the_compiled_area_step_is_the_product_of_the_bands(spec, source, padding, dtype):
+    spec = replace(spec, padding=padding, crop=spec.work_size and 0.7)
+    for pair, want_pair in zip(muller_tables(spec, source, dtype), muller_bands(spec, source), strict=True):
+        for band, want in zip(pair, want_pair, strict=True):
+            table, close = as_table(band, dtype), {"atol": 1e-13, "rtol": np.finfo(dtype).eps}
+            assert np.array_equal(table.columns, want.columns)
+            np.testing.assert_allclose(table.weights, want.weights, **close)
+            np.testing.assert_allclose(table.sums, want.weights.sum(axis=1), **close)
 
 
 def whole_matrices(spec, source, is_symbolic):

@@ -1,6 +1,16 @@
 """Sizes, resizer settings, their bands, and small checks. Never imports torch."""
 
-from .bands import FILTERS, Band, BandPair, band_macs, bilinear_bands, blur_taps, muller_bands
+from .bands import (
+    FILTERS,
+    Band,
+    BandPair,
+    Levels,
+    band_macs,
+    bilinear_bands,
+    blur_taps,
+    muller_bands,
+    work_levels,
+)
 from .center_crop import WHOLE_IMAGE, CenterCrop, CenterCropLike, Placement, as_center_crop
 from .checks import check_choice, check_class_names, check_number
 from .extras import explaining_extras
@@ -31,6 +41,7 @@ __all__ = [
     "CenterCrop",
     "CenterCropLike",
     "Crop",
+    "Levels",
     "MullerSpec",
     "Placement",
     "Size",
@@ -59,5 +70,6 @@ __all__ = [
     "printable",
     "size_name",
     "stand_in",
+    "work_levels",
     "work_resizer",
 ]

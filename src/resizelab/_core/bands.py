@@ -64,35 +64,6 @@ class Band:
         rows = np.arange(self.target)[:, None, None]
         return Band.from_entries(rows, first.columns[through], values, (self.target, first.source))
 
-    @cached_property
-    def _integral(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Where each output's taps begin and end, then their running sums and weights: (taps + 1, target)."""
-        is_used = self.weights != 0
-        begins, ends = is_used.argmax(axis=1), self.taps - is_used[:, ::-1].argmax(axis=1)
-        sums, weights = np.zeros((2, self.taps + 1, self.target))
-        weights[:-1] = self.weights.T
-        np.cumsum(weights[:-1], axis=0, out=sums[1:])
-        return self.starts + begins, self.starts + ends, sums, weights
-
-    def after_area_resize(self, source: int, place: Placement) -> "Band":
-        """The map that area-resizes `source` pixels to `place`, and then applies this one.
-
-        An output's weights are a step function along the axis, and a pixel gets its integral between the
-        pixel's edges. That is far quicker than a product of bands, and every new image size needs it.
-        """
-        begins, ends, sums, weights = self._integral
-        # Lengths in units of 1 / place.scaled pixel are integers, and a step is `source` long.
-        starts = (begins + place.start) * source // place.scaled
-        taps = int((((ends + place.start) * source - 1) // place.scaled - starts).max()) + 1
-        starts = np.minimum(starts, source - taps)
-        edges = starts * place.scaled - (self.starts + place.start) * source
-        edges = edges + np.arange(0, (taps + 1) * place.scaled, place.scaled)[:, None]
-        edges = np.minimum(np.maximum(edges, 0), self.taps * source)
-        steps = edges // source
-        at = steps * self.target + np.arange(self.target)
-        integral = sums.take(at) + weights.take(at) * (edges / source - steps)
-        return Band(starts, (integral[1:] - integral[:-1]).T, source)
-
     def kron(self, across: "Band") -> "Band":
         """This band down the rows and `across` along them, as one band over a flattened image."""
         shape = (self.target * across.target, self.source * across.source)
@@ -108,6 +79,8 @@ class Band:
 
 # A separable resize: the band down the rows, and the band across the columns.
 BandPair = tuple[Band, Band]
+# MULLER along one axis: a band for each number of blurs, from none up.
+Levels = tuple[Band, ...]
 
 
 def _normalised(cols: np.ndarray, values: np.ndarray, source: int) -> Band:
@@ -198,9 +171,7 @@ def _after_blur(band: Band, filters: _Filters) -> Band:
 
 
 @lru_cache(maxsize=256)
-def _axis_levels(
-    filters: _Filters, source: int, kept: range, place: Placement, pooled: bool
-) -> tuple[Band, ...]:
+def _axis_levels(filters: _Filters, source: int, kept: range, place: Placement, pooled: bool) -> Levels:
     if (count := len(kept)) < source:
         inside = _axis_levels(filters, count, range(count), place, pooled)
         return tuple(Band(level.starts + kept.start, level.weights, source) for level in inside)
@@ -215,14 +186,15 @@ def _axis_levels(
 
 
 @lru_cache(maxsize=256)
-def _after_area_resize(levels: tuple[Band, ...], source: int, place: Placement) -> tuple[Band, ...]:
+def _after_area_resize(levels: Levels, source: int, place: Placement) -> Levels:
     if source == place.scaled == place.length:
         return levels
-    return tuple(level.after_area_resize(source, place) for level in levels)
+    area = _resize(source, place, "area")
+    return tuple(level @ area for level in levels)
 
 
-def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
-    """For level l = 0..layers: area resize to work_size, crop, blur l times, base resize, as one pair."""
+def work_levels(spec: MullerSpec, source: Size) -> list[tuple[Levels, Placement]]:
+    """For each axis: every level's band over the work image, and where that lies in the resized source."""
     work, view = spec.work_size or source, spec.center_crop or WHOLE_IMAGE
     to_work = view.for_work_size().place(source, work)
     if spec.work_size is not None:  # the work image has the box's proportions already
@@ -231,9 +203,14 @@ def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
     to_size = view.place((len(kept[0]), len(kept[1])), spec.size)
     pooled = spec.avg_pool and all(len(kept[a]) // to_size[a].scaled > 1 for a in (0, 1))
     filters = _Filters(spec.base, spec.antialias, spec.layers, spec.kernel_size, spec.sigma, spec.padding)
+    return [(_axis_levels(filters, work[a], kept[a], to_size[a], pooled), to_work[a]) for a in (0, 1)]
+
+
+def muller_bands(spec: MullerSpec, source: Size) -> tuple[BandPair, ...]:
+    """For level l = 0..layers: area resize to work_size, crop, blur l times, base resize, as one pair."""
     down, across = (
-        _after_area_resize(_axis_levels(filters, work[a], kept[a], to_size[a], pooled), source[a], to_work[a])
-        for a in (0, 1)
+        _after_area_resize(levels, side, place)
+        for side, (levels, place) in zip(source, work_levels(spec, source), strict=True)
     )
     return tuple(zip(down, across, strict=True))
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core import Band, BandPair, MullerSpec, band_macs, muller_bands
+from ..._core import Band, BandPair, MullerSpec, band_macs
 from . import pool
 from .loading import load_kernel
 from .machine import CACHE_LINE, COMBINED, LANES, Body
 from .records import RESAMPLE, ROW_SUM, STRIP, TERM, TILE_ROWS
+from .tables import Table, as_table, muller_tables
 
 # Multiply-accumulates in one task. Less than two tasks' worth is not worth waking a thread for.
 _TASK_MACS = 100_000
@@ -62,27 +63,15 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-class _Tables(NamedTuple):
-    """A band as the kernel reads it: three addresses, and the arrays that lie there."""
-
-    starts: int
-    weights: int
-    sums: int
-    arrays: tuple[np.ndarray, ...]
-
-
-@lru_cache(maxsize=768)
-def _tables(band: Band, real: np.dtype) -> _Tables:
-    """Cached, since an image of a new size often shares a side with an earlier one."""
-    starts = np.ascontiguousarray(band.starts, np.int64)
-    weights, sums = np.ascontiguousarray(band.weights, real), band.weights.sum(axis=1).astype(real)
-    return _Tables(starts.ctypes.data, weights.ctypes.data, sums.ctypes.data, (starts, weights, sums))
-
-
 def _define_kernel(source_dtype: str, target_dtype: str) -> Body:
     from .resample import resample_body  # imports Numba
 
     return resample_body(source_dtype, target_dtype)
+
+
+def _real(dtype: str) -> str:
+    """What the kernel computes in."""
+    return "float64" if dtype == "float64" else "float32"
 
 
 def _round_up(value: int, multiple: int) -> int:
@@ -120,8 +109,8 @@ class Plan:
             terms = [_as_one_row(*term) for term in terms]
         (dtype, (images, channels, _, _), _), (down, across) = terms[0]
         self._kernel = load_kernel(f"{dtype}_to_{out_dtype}", partial(_define_kernel, dtype, out_dtype))
-        self._real = np.dtype(np.float64 if dtype == "float64" else np.float32)
-        self._tables: list[_Tables] = []
+        self._real = _real(dtype)
+        self._tables: list[Table] = []
 
         call = SimpleNamespace(**dict.fromkeys(_WORD, 0))
         call.terms, call.height, call.width = len(terms), down.target, across.target
@@ -151,7 +140,7 @@ class Plan:
             """For a whole tile, with room for loops that run over the end by part of their step."""
             return _round_up((in_a_row + LANES) * call.tile_rows + STRIP, COMBINED)
 
-        real, row_sums = self._real.itemsize, call.tile_rows * call.together
+        real, row_sums = np.dtype(self._real).itemsize, call.tile_rows * call.together
         call.tile_size = values(call.width * call.interleave)
         call.columns_size = max(values(source_width * call.interleave), call.tile_size)
         call.staging_at = _round_up(row_sums * ROW_SUM.itemsize, CACHE_LINE)
@@ -161,15 +150,15 @@ class Plan:
 
     def _term(self, layout: Layout, pair: BandPair, interleave: int) -> tuple[int, ...]:
         down, across = pair
-        rows, columns = _tables(down, self._real), _tables(across, self._real)
+        rows, columns = as_table(down, self._real), as_table(across, self._real)
         self._tables += rows, columns
         extent = 1 + sum(
             (side - 1) * stride for side, stride in zip(layout.shape, layout.strides, strict=True)
         )
         return (
             *(0, extent, *layout.strides[:3], across.source * interleave),
-            *(rows.starts, rows.weights, rows.sums, down.taps),
-            *(columns.starts, columns.weights, across.taps),
+            *(*rows.addresses, down.taps),
+            *(*columns.addresses[:2], across.taps),
         )
 
     def run(
@@ -205,5 +194,5 @@ class Plan:
 
 @lru_cache(maxsize=256)
 def muller_plan(spec: MullerSpec, images: Layout, out_dtype: str, interleaved: bool) -> Plan:
-    pairs = muller_bands(spec, (images.shape[2], images.shape[3]))
+    pairs = muller_tables(spec, (images.shape[2], images.shape[3]), _real(images.dtype))
     return Plan([(images, pair) for pair in pairs], out_dtype, interleaved, spec)

@@ -36,4 +36,10 @@ ROW_SUM = _record("top weights taps fresh slot", "start")
 
 DETAIL_GRADIENTS = _record("next_task grad details params sums level_grads layers count layer_stride")
 
+# One of `bands` bands, which follow each other in memory, after `source` pixels are area-resized to `scaled`
+# and kept from `start` on. The kernel sets `new_taps`. `spare` has room for `taps` doubles.
+AREA_PRODUCT = _record(
+    "bands source scaled start spare target starts weights taps new_starts new_weights new_sums new_taps"
+)
+
 WARP = _record("next_image pixels maps out images height width reflects")
