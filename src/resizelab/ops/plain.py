@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +36,7 @@ def _block(levels: Sequence[Band]) -> int:
     return min(max(_BLOCK, levels[-1].transposed.taps - 1), levels[-1].target)
 
 
-def _span_bound(spec: MullerSpec, axis: int, source: int) -> int:
+def _span_bound(spec: MullerSpec, axis: int, source: int) -> Any:
     """A window that is long enough for `_BLOCK` outputs, as a formula that the compiler can follow."""
     work = source if spec.work_size is None else spec.work_size[axis]
     radius = FILTERS[spec.base][0] if spec.base in FILTERS else 1
