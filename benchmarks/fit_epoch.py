@@ -2,17 +2,18 @@
 
     python benchmarks/fit_epoch.py DATA [--camera] [--model NAME] [--size N] [--images N]
 
-DATA has class folders under train/. "First" is the whole of a call but its later epochs: it includes building
-the network, reading the images and saving the result.
+DATA has class folders under train/. The first epoch counts from the call, so it includes building the network
+and, for `fit`, checking the data, the crop search and filling the cache. Each candidate returns the times at
+which its epochs ended.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
@@ -23,6 +24,7 @@ from resizelab import fit
 from resizelab.runs import Recipe
 from resizelab.thumbnail import core_count
 from resizelab.train.heap import keeping_freed_memory
+from resizelab.train.loop import Loop
 
 
 def plain_loop(data: Path, args: argparse.Namespace, out: Path, workers: int) -> list[float]:
@@ -32,17 +34,16 @@ def plain_loop(data: Path, args: argparse.Namespace, out: Path, workers: int) ->
     model = model.to(memory_format=torch.channels_last)
     mean, std = (255 * torch.tensor(model.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, weight_decay=recipe.weight_decay, fused=True)
-    seconds = []
+    ends = []
     for _ in range(args.epochs):
-        start = time.perf_counter()
         for images, labels in loader:
             inputs = images.to(torch.float32, memory_format=torch.channels_last).sub_(mean).div_(std)
             F.cross_entropy(model(inputs), labels, label_smoothing=recipe.label_smoothing).backward()
             optimizer.step()
             optimizer.zero_grad()
-        seconds.append(time.perf_counter() - start)
+        ends.append(time.perf_counter())
     torch.save(model.state_dict(), out)
-    return seconds
+    return ends
 
 
 def with_our_heap(*arguments: object) -> list[float]:
@@ -52,18 +53,18 @@ def with_our_heap(*arguments: object) -> list[float]:
 
 
 def with_fit(data: Path, args: argparse.Namespace, out: Path, **options: object) -> list[float]:
-    result = fit(
-        data, args.model, args.size, out, epochs=args.epochs, eval_every=0, progress=False, **options
-    )
-    return [epoch["seconds"] for epoch in result.history]
+    ends, end_epoch = [], Loop._end_epoch
+    Loop._end_epoch = lambda *arguments: ends.append(time.perf_counter()) or end_epoch(*arguments)
+    fit(data, args.model, args.size, out, epochs=args.epochs, eval_every=0, progress=False, **options)
+    return ends
 
 
-def timed(train, data: Path, args: argparse.Namespace) -> tuple[float, float]:
-    """Seconds of the first epoch, and of a later one."""
+def timed(train, data: Path, args: argparse.Namespace) -> tuple[float, float, float]:
+    """Seconds of the first epoch, of a later one, and of the whole call."""
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        _, *later = train(data, args, Path(folder, "run"))
-        return time.perf_counter() - start - sum(later), statistics.median(later)
+        ends = train(data, args, Path(folder, "run"))
+        return ends[0] - start, np.median(np.diff(ends)), time.perf_counter() - start
 
 
 CANDIDATES = {
@@ -87,7 +88,7 @@ def main() -> None:
     args = parser.parse_args()
 
     data = photo_set(args.data, args.images, args.camera)
-    print_header(f"{args.model} at {args.size} on {data.name}", "First epoch, s", "Later epoch, s")
+    print_header(f"{args.model} at {args.size} on {data.name}", "First, s", "Later, s", "Whole call, s")
     for name in args.only:
         print_row(name, *in_own_process(timed, CANDIDATES[name], data, args))
 

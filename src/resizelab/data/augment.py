@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .._kernels.cpu.warp import warp_pixels
 from ..runs import Recipe
+from .ahead import loader_threads
 
 
 class Draws(NamedTuple):
@@ -74,7 +75,7 @@ def _sample_fused(pixels: Tensor, draws: Draws, gain: Tensor, offset: Tensor, bo
     left = _first_pixel(width, draws.half_width, draws.centre_x)
     zero = torch.zeros_like(top)
     maps = torch.stack([draws.half_width, zero, left, zero, draws.half_height, top, gain, offset], dim=1)
-    reflects, threads = border == "reflection", torch.get_num_threads()
+    reflects, threads = border == "reflection", max(torch.get_num_threads(), loader_threads())
     images = warp_pixels(pixels.numpy(), maps.numpy(), np.float32, reflects=reflects, threads=threads)
     return torch.from_numpy(images).permute(0, 3, 1, 2)
 
