@@ -19,7 +19,7 @@ def contenders(
     metrics: Metrics,
 ) -> list[Contender]:
     """The original first. `slower` were out for their time, and `metrics` are the winner's."""
-    evidence = search.evidence()
+    evidence = search.evidence
     latencies = measure_latencies(list(search.candidates.values()), search.designs.input_size)
     rows = []
     for number, (design, model) in enumerate(search.candidates.items()):

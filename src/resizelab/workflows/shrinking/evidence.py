@@ -23,9 +23,6 @@ SHORTLIST = 16  # the original's likeliest classes for an image; no other counts
 _MOST_STAGES = 3
 _PASSED_ON = np.linspace(0.025, 0.8, 32)  # shares of the images, which give the thresholds to try
 _LEAST_STEP = 1.5  # a later stage costs at least this many times the one before
-# These three were set on made-up answers, so that the mean loss on fresh images is within the limit.
-_CAUTION = 1.25  # standard errors
-_UNSEEN_MISTAKES = 0.7
 _DOUBT = 4.0  # the log-likelihood that a candidate must add for each unit of its weight in the blend
 _STAGE_MACS, _STAGE_POINTS = 1.1, 0.2  # what a further stage must gain to be worth having
 
@@ -50,6 +47,16 @@ class Option(NamedTuple):
     macs: float  # on average
 
 
+class _Sweep(NamedTuple):
+    """One chain of candidates under many thresholds. The other arrays are (thresholds, images)."""
+
+    chain: tuple[int, ...]
+    thresholds: Floats
+    losses: Floats
+    changed: NDArray[np.bool_]  # the answer is not the original's
+    macs: Floats
+
+
 class Evidence:
     """`answers[0]` is the original's. `labels` are class numbers, or None."""
 
@@ -64,6 +71,7 @@ class Evidence:
         )
         credits = np.stack([(chances * (shortlist == each.classes[:, None])).sum(1) for each in answers])
         self._losses = 100 * (credits[0] - credits)  # (candidates, images)
+        self._changed = np.stack([each.classes != answers[0].classes for each in answers])
 
     def alone(self, candidate: int) -> Option:
         return Option((candidate,), (), float(self._losses[candidate].mean()), float(self._macs[candidate]))
@@ -74,24 +82,23 @@ class Evidence:
         return float(losses.mean()), 1.96 * float(_standard_error(losses))
 
     def holds(self, candidate: int, points: float) -> bool:
-        return bool(_cautious(self._losses[candidate]) <= points)
+        return bool(_cautious(self._losses[candidate], self._changed[candidate]) <= points)
 
     def within_loss(self, points: float, cascade: bool = True) -> list[Option]:
         """The cheapest way for each chain of candidates to lose at most that much, cheapest first."""
         found = []
-        for chain in self._chains(_MOST_STAGES if cascade else 1):
-            thresholds, losses, macs = self._sweep(chain)
-            allowed = (_cautious(losses) <= points) & (macs.mean(1) < self._macs[0])
-            found += self._first_harmless(chain, thresholds, losses, macs, allowed, macs.mean(1))
+        for sweep in map(self._sweep, self._chains(_MOST_STAGES if cascade else 1)):
+            macs = sweep.macs.mean(1)
+            allowed = (_cautious(sweep.losses, sweep.changed) <= points) & (macs < self._macs[0])
+            found += self._first_harmless(sweep, allowed, macs)
         return sorted(found, key=lambda option: option.macs * _STAGE_MACS ** len(option.stages))
 
     def within_macs(self, most: float, cascade: bool = True) -> list[Option]:
         """The most accurate way for each chain of candidates to cost at most that on average, best first."""
         found = []
-        for chain in self._chains(_MOST_STAGES if cascade else 1):
-            thresholds, losses, macs = self._sweep(chain)
-            allowed = macs.mean(1) + 2 * _standard_error(macs) <= most
-            found += self._first_harmless(chain, thresholds, losses, macs, allowed, losses.mean(1))
+        for sweep in map(self._sweep, self._chains(_MOST_STAGES if cascade else 1)):
+            allowed = sweep.macs.mean(1) + 2 * _standard_error(sweep.macs) <= most
+            found += self._first_harmless(sweep, allowed, sweep.losses.mean(1))
         return sorted(found, key=lambda option: option.loss + _STAGE_POINTS * len(option.stages))
 
     def exits(self, option: Option) -> Integers:
@@ -127,31 +134,18 @@ class Evidence:
                 if all(self._macs[b] >= _LEAST_STEP * self._macs[a] for a, b in pairwise(chain)):
                     yield chain
 
-    def _sweep(self, chain: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
-        """Thresholds to try, and under each of them every image's loss and MACs."""
+    def _sweep(self, chain: tuple[int, ...]) -> _Sweep:
         stages = [self._answers[stage] for stage in chain]
         shares = _PASSED_ON[:: max(1, len(chain) - 1)]
         thresholds = np.array(list(product(*(np.quantile(stage.gaps, shares) for stage in stages[:-1]))))
         exits = _exits(stages, thresholds)
-        return (
-            thresholds,
-            np.choose(exits, self._losses[list(chain)]),
-            self._macs[list(chain)].cumsum()[exits],
-        )
+        losses, changed = (np.choose(exits, each[list(chain)]) for each in (self._losses, self._changed))
+        return _Sweep(chain, thresholds, losses, changed, self._macs[list(chain)].cumsum()[exits])
 
-    def _first_harmless(
-        self,
-        chain: tuple[int, ...],
-        thresholds: Floats,
-        losses: Floats,
-        macs: Floats,
-        allowed: NDArray[np.bool_],
-        rank: Floats,
-    ) -> list[Option]:
+    def _first_harmless(self, sweep: _Sweep, allowed: NDArray[np.bool_], rank: Floats) -> list[Option]:
         for row in sorted(np.flatnonzero(allowed), key=rank.__getitem__):
-            option = Option(
-                chain, tuple(thresholds[row].tolist()), float(losses[row].mean()), float(macs[row].mean())
-            )
+            loss, macs = float(sweep.losses[row].mean()), float(sweep.macs[row].mean())
+            option = Option(sweep.chain, tuple(sweep.thresholds[row].tolist()), loss, macs)
             if self.harmed_class(option) is None:
                 return [option]
         return []
@@ -172,9 +166,13 @@ def _standard_error(values: Floats) -> Floats:
     return values.std(-1) / math.sqrt(values.shape[-1])
 
 
-def _cautious(losses: Floats) -> Floats:
-    """The luckiest of many options gets chosen, and a lucky one also shows too little spread."""
-    return losses.mean(-1) + _CAUTION * _standard_error(losses) + _UNSEEN_MISTAKES * 100 / losses.shape[-1]
+def _cautious(losses: Floats, changed: NDArray[np.bool_]) -> Floats:
+    """The luckiest of many options gets chosen, so add the standard error that counting mistakes would have.
+
+    The credits' own spread is too small for that, since the blend is fitted to the very same images. One
+    change more than was seen stands for those that these images happened not to show.
+    """
+    return losses.mean(-1) + 100 * np.sqrt(changed.sum(-1) + 1) / losses.shape[-1]
 
 
 def _blended(logits: Floats, is_label: NDArray[np.bool_]) -> Floats:

@@ -53,7 +53,7 @@ class Evaluator:
         worst = worst_class(
             self.book.truth, self.book.hits(0), reported.classes(option), self._splits.classes
         )
-        harmed = search.evidence().harmed_class(option)
+        harmed = search.evidence.harmed_class(option)
         text = verdict(
             record, metrics, stages, limit, worst, None if harmed is None else self._splits.classes[harmed]
         )
@@ -70,7 +70,7 @@ class Evaluator:
         for option in search.ranked(limit):
             if slower and len(option.stages) >= len(slower[-1].stages):
                 continue  # stages are what costs time
-            exits = search.evidence().exits(option)
+            exits = search.evidence.exits(option)
             timing = self._stopwatch.time(search.assemble(option), search.book.samples, exits)
             if timing.ms < timing.original_ms:
                 return option, timing, slower

@@ -29,6 +29,8 @@ _NEGLIGIBLE = 0.3  # points
 class Search:
     """It looks at the training images and the choice split, and never at the images that are reported on."""
 
+    evidence: Evidence  # on all candidates so far, from `screen` on
+
     def __init__(
         self, designs: Designs, splits: Splits, crop_images: int, seed: int, reporter: Reporter
     ) -> None:
@@ -66,7 +68,7 @@ class Search:
             if (new := refreshed(model, thumbnails(model), moments)) is None:
                 return
             self.add({other: new})
-            before, after = (self.evidence().alone(self._number(each)).loss for each in (design, other))
+            before, after = (self.evidence.alone(self._number(each)).loss for each in (design, other))
             if after > before - _NEGLIGIBLE:
                 return
 
@@ -74,9 +76,9 @@ class Search:
         new = {design: model for design, model in models.items() if design not in self.candidates}
         self.book.add(list(new.values()))
         self.candidates |= new
-        evidence = self.evidence()
+        self.evidence = self.book.evidence(list(map(self.designs.macs, self.candidates)))
         for design in new:
-            loss = evidence.alone(self._number(design)).loss
+            loss = self.evidence.alone(self._number(design)).loss
             self.reporter.status(
                 f"  {design.name}: {self._share(design):.0%} of the MACs, loses about {loss:.1f}"
             )
@@ -89,12 +91,9 @@ class Search:
         classes = self.splits.classes if self.splits.has_labels else None
         return AnswerBook(self.designs.original, samples, classes, self.designs.input_size, self.reporter)
 
-    def evidence(self) -> Evidence:
-        return self.book.evidence([self.designs.macs(design) for design in self.candidates])
-
     def ranked(self, limit: Limit) -> list[Option]:
         """What meets the limit and harms no class, best first. Where all harm one, a budget comes first."""
-        evidence = self.evidence()
+        evidence = self.evidence
         if isinstance(limit, MaxLoss):
             return evidence.within_loss(limit.points, self._may_cascade(limit))
         fitting = [n for n, design in enumerate(self.candidates) if n and self.designs.fits(design, limit)]
@@ -132,7 +131,7 @@ class Search:
 
     def _for_loss(self, limit: MaxLoss, earlier: list[Design]) -> Design | None:
         """Go cheaper while a student holds alone. Otherwise try a dearer one, also as its second stage."""
-        evidence, whole = self.evidence(), self.designs.macs(self.designs.own)
+        evidence, whole = self.evidence, self.designs.macs(self.designs.own)
         best = min(
             (option.macs for option in evidence.within_loss(limit.points, self._may_cascade(limit))),
             default=whole,
