@@ -127,6 +127,14 @@ def test_widths_that_divide_into_chunks(exported, width, target, layers):
     )
 
 
+@pytest.mark.parametrize("uint8", [False, True])
+def test_an_image_that_has_the_size_already_is_unchanged(exported, uint8):
+    pixels = torch.randint(256, (2, 6, 10, 3), dtype=torch.uint8)
+    images = pixels if uint8 else pixels.permute(0, 3, 1, 2).contiguous() / 255
+    resizer = rl.Muller((6, 10), work_size=(6, 10), layers=0, base="bicubic")
+    assert torch.equal(exported(resizer, uint8=uint8)(images), images)
+
+
 def test_a_fixed_input_size(exported):
     resizer = rl.Muller(10, work_size=23, padding="zeros", params=PARAMS)
     run, images = exported(resizer, input_size=(30, 41)), torch.rand(4, 3, 30, 41)
