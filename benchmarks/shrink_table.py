@@ -7,6 +7,7 @@ continues. With no CASE it runs them all; then it prints the tables and draws th
 """
 
 import argparse
+import json
 import statistics
 import time
 import timeit
@@ -52,7 +53,9 @@ def run_case(case, root, work):
     class Keeping(running.Work):
         def tidy(self):
             spent = time.monotonic() - started[0], time.process_time() - started[1]
-            keep_answers(self, work / f"{case}.npz", spent, trains_peers=not seed)
+            keep_answers(self, work / f"{case}.npz", spent)
+            if not peers_of(case, work).exists():
+                keep_peers(self, peers_of(case, work))
             super().tidy()
 
     with patch.object(running, "Work", Keeping):
@@ -68,28 +71,9 @@ def run_case(case, root, work):
         )
 
 
-def keep_answers(work, path, seconds, trains_peers):
-    """Train peers until two lie on either side of half the loss. Store every answer for both halves."""
+def keep_answers(work, path, seconds):
+    """Every candidate's answers, for both halves of the held-out images."""
     search, books = work.search, (work.search.book, work.evaluator.book)
-    searched = len(search.candidates)
-    plain = [design for design in search.designs.untouched()[1:] if design.schedule is None]
-
-    def accuracy(design):
-        books[1].add(list(search.candidates.values())[len(books[1].answers) :])
-        number = list(search.candidates).index(design)
-        return 100 * np.concatenate([book.hits(number) for book in books]).mean()
-
-    peers = plain
-    if search.splits.training.dataset.train:
-        peers, wanted = [], accuracy(search.designs.own) - MAX_LOSS / 2
-        half = search.designs.macs(search.designs.own) / 2
-        rung = min(range(len(plain)), key=lambda rung: abs(search.designs.macs(plain[rung]) - half))
-        while trains_peers and 0 <= rung < len(plain) and Design(plain[rung].size, trained=True) not in peers:
-            peers.append(Design(plain[rung].size, trained=True))
-            work.add_student(peers[-1])
-            rung += 1 if accuracy(peers[-1]) >= wanted else -1
-    accuracy(search.designs.own)
-    designs = list(search.candidates)
     fields = {
         field: np.concatenate([[getattr(each, field) for each in book.answers] for book in books], axis=1)
         for field in Answers._fields
@@ -99,24 +83,48 @@ def keep_answers(work, path, seconds, trains_peers):
         **fields,
         shortlist=np.concatenate([book.shortlist for book in books]),
         labels=np.concatenate([book.labels for book in books]),
-        macs=[search.designs.macs(design) for design in designs],
-        names=[design.name for design in designs],
-        searched=searched,
-        peers=[0, *map(designs.index, peers)],
+        macs=[search.designs.macs(design) for design in search.candidates],
+        names=[design.name for design in search.candidates],
         seconds=seconds,
     )
 
 
+def keep_peers(work, path):
+    """Train peers until two lie on either side of half the loss. A smaller one goes on from a larger one."""
+    search, books = work.search, (work.search.book, work.evaluator.book)
+    peers = plain = [design for design in search.designs.untouched()[1:] if design.schedule is None]
+
+    def share(design):
+        return search.designs.macs(design) / search.designs.macs(search.designs.own)
+
+    def loss(design):
+        books[1].add(list(search.candidates.values())[len(books[1].answers) :])
+        number = list(search.candidates).index(design)
+        return 100 * np.concatenate([book.hits(0).astype(int) - book.hits(number) for book in books]).mean()
+
+    if search.splits.training.dataset.train:
+        peers, start = [], None
+        rung = min(range(len(plain)), key=lambda rung: abs(share(plain[rung]) - 0.5))
+        while 0 <= rung < len(plain) and (peer := Design(plain[rung].size, trained=True)) not in peers:
+            peers.append(peer)
+            work.add_student(peer, start)
+            rung, start = (rung + 1, peer) if loss(peer) <= MAX_LOSS / 2 else (rung - 1, None)
+    path.write_text(json.dumps(sorted((share(peer), loss(peer)) for peer in [*peers, search.designs.own])))
+
+
+def peers_of(case, work):
+    """Further seeds share the first one's."""
+    return work / f"{'-'.join(case.split('-')[:2])}-peers.json"
+
+
 def replay(stored, points, count=None, labelled=True):
     """Choose on one random half and score on the other. One (loss, share of the MACs) for each split."""
-    searched, labels, macs = int(stored["searched"]), stored["labels"], stored["macs"]
-    candidates = [Answers(*(stored[field][n] for field in Answers._fields)) for n in range(searched)]
+    labels, macs = stored["labels"], stored["macs"]
+    candidates = [Answers(*(stored[field][n] for field in Answers._fields)) for n in range(len(macs))]
 
     def evidence(images):
         known = labels[images] if labelled else None
-        return Evidence(
-            [each.of(images) for each in candidates], macs[:searched], stored["shortlist"][images], known
-        )
+        return Evidence([each.of(images) for each in candidates], macs, stored["shortlist"][images], known)
 
     results = []
     for seed in range(SPLITS):
@@ -132,16 +140,15 @@ def replay(stored, points, count=None, labelled=True):
     return np.array(results)
 
 
-def peer_curve(stored):
+def peer_curve(case, work):
     """Shares of the MACs, and the least loss of any peer up to each."""
-    peers = sorted(stored["peers"], key=stored["macs"].__getitem__)
-    top1 = 100 * (stored["classes"] == stored["labels"]).mean(1)
-    return stored["macs"][peers] / stored["macs"][0], np.minimum.accumulate(top1[0] - top1[peers])
+    shares, losses = np.array(json.loads(peers_of(case, work).read_text())).T
+    return shares, np.minimum.accumulate(losses)
 
 
-def peer_share(stored, loss):
+def peer_share(curve, loss):
     """Where that curve first reaches `loss`, between two sizes on a logarithmic scale."""
-    shares, losses = peer_curve(stored)
+    shares, losses = curve
     if losses[0] <= loss or losses[-1] > loss:
         return shares[0] if losses[0] <= loss else 1.0
     after = np.argmax(losses <= loss)
@@ -193,8 +200,7 @@ def print_tables(done, root, work):
     for case, stored in done.items():
         results, blind = replay(stored, MAX_LOSS), replay(stored, MAX_LOSS, labelled=False).mean(0)
         (loss, share), few = results.mean(0), replay(stored, MAX_LOSS, 150)[:, 0]
-        peers = done["-".join(case.split("-")[:2])]  # further seeds share the first one's
-        peer, at_limit = peer_share(peers, loss), peer_share(peers, MAX_LOSS)
+        peer, at_limit = (peer_share(peer_curve(case, work), each) for each in (loss, MAX_LOSS))
         ratios += [(share / peer, share / at_limit)] * (case in CASES)
         print(
             f"| {title(case)} | {loss:.2f}, deviation {results[:, 0].std():.1f} | {share:.0%} | "
@@ -206,13 +212,13 @@ def print_tables(done, root, work):
     print(f"\nGeometric mean of the ratios: {equal:.2f} ({allowed:.2f})")
 
 
-def draw(done, path):
+def draw(done, work):
     cases = [case for case in done if case in CASES]
     figure, grid = plt.subplots(
         2, -(-len(cases) // 2), figsize=(11, 5.2), sharex=True, sharey=True, layout="constrained"
     )
     for axes, case in zip(grid.flat, cases, strict=False):
-        shares, losses = peer_curve(done[case])
+        shares, losses = peer_curve(case, work)
         ours = np.array([replay(done[case], points).mean(0) for points in (0.5, 1, 2, 4)])
         axes.plot(100 * shares, -losses, "o-", color="#888888", markersize=4, label="plain smaller input")
         axes.plot(
@@ -234,7 +240,7 @@ def draw(done, path):
     figure.legend(
         *grid.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
-    figure.savefig(path, dpi=100)
+    figure.savefig(work / "shrink.png", dpi=100)
 
 
 def main():
@@ -250,13 +256,13 @@ def main():
     arguments = parser.parse_args()
     work = arguments.work
     for case in [] if arguments.tables else arguments.cases or CASES + MORE_SEEDS:
-        if not (work / f"{case}.npz").exists():
+        if not ((work / f"{case}.npz").exists() and peers_of(case, work).exists()):
             run_case(case, arguments.data, work)
     if not arguments.cases:
         files = {case: work / f"{case}.npz" for case in CASES + MORE_SEEDS}
         done = {case: dict(np.load(file)) for case, file in files.items() if file.exists()}
         print_tables(done, arguments.data, work)
-        draw(done, work / "shrink.png")
+        draw(done, work)
 
 
 if __name__ == "__main__":

@@ -81,3 +81,13 @@ def test_a_candidate_that_wrecks_a_rare_class_is_out():
     assert evidence.alone(1).loss < 1
     assert evidence.harmed_class(evidence.alone(1)) == 4
     assert (1,) not in [option.stages for option in evidence.within_loss(5)]
+
+
+@pytest.mark.parametrize(("changed", "holds"), [(4, True), (60, False)])
+def test_many_changed_answers_are_doubted_even_if_each_looks_free(changed, holds):
+    original = np.tile([0.001, 0.0], (400, 1))  # a toss-up for every image
+    student = original.copy()
+    student[:changed, 1] = 1
+    evidence = evidence_of(None, [original, student], [100, 10])
+    assert evidence.alone(1).loss < 0.01
+    assert evidence.holds(1, points=1) == holds

@@ -143,6 +143,27 @@ def test_the_reported_images_play_no_part_in_the_choice(teacher, plenty, tmp_pat
     assert set(timed) == {1}
 
 
+def test_each_student_goes_on_from_the_larger_one_before_it(
+    teacher, plenty, tmp_path, monkeypatch, no_report
+):
+    train, seen = running.train, []
+
+    def watched(model, *others):
+        before = model.backbone.fc.weight.clone()
+        result = train(model, *others)
+        seen.append((before, model.backbone.fc.weight.clone()))
+        return result
+
+    students = (candidates.Design((side, side), trained=True) for side in (48, 32))
+    monkeypatch.setattr(search.Search, "next_student", lambda *_: next(students, None))
+    monkeypatch.setattr(running, "train", watched)
+    rl.shrink(teacher.folder, plenty, out=tmp_path / "out", max_loss=100, epochs=1, progress=False)
+    (first_start, first_end), (second_start, _) = seen
+    assert not torch.equal(first_start, first_end)
+    assert torch.equal(first_start, rl.load(teacher.folder).backbone.fc.weight)
+    assert torch.equal(second_start, first_end)
+
+
 def test_training_never_makes_it_worse(teacher, plenty, tmp_path, monkeypatch, no_report):
     build = candidates.Designs.build
 

@@ -175,6 +175,13 @@ def _folders(limits: Sequence[Limit], out: Path, overwrite: bool) -> dict[Limit,
     return {budget: RunFolder(out / budget.text.replace("%", "percent"), overwrite) for budget in budgets}
 
 
+def _take_over(network: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    """All but what depends on the input's size, such as a transformer's position embedding."""
+    own = network.state_dict()
+    fitting = {name: each for name, each in weights.items() if name in own and own[name].shape == each.shape}
+    network.load_state_dict(fitting, strict=False)
+
+
 class Work:
     """Only the first process searches and decides. All of them train."""
 
@@ -197,16 +204,18 @@ class Work:
     def shrink(self, limit: Limit, folder: RunFolder) -> bool:
         """Search, and save the winner. False if the time limit came first."""
         on_first_process(self.search.screen)
+        previous = None
         while (design := on_first_process(partial(self.search.next_student, limit))) is not None:
-            if not self.add_student(design):
+            if not self.add_student(design, previous):
                 return False
+            previous = design
         on_first_process(partial(self._conclude, limit, folder))
         return True
 
-    def add_student(self, design: Design) -> bool:
+    def add_student(self, design: Design, start: Design | None) -> bool:
         """Train it, unless an earlier call has. False if the time limit came first."""
         run = self._scratch / re.sub(r"\W+", "-", design.name)
-        if not on_first_process(partial(Run.is_in, run)) and not self._train(design, run):
+        if not on_first_process(partial(Run.is_in, run)) and not self._train(design, start, run):
             return False
         on_first_process(partial(self._load_student, design, run))
         return True
@@ -226,9 +235,11 @@ class Work:
                 self.tidy()
             raise
 
-    def _train(self, design: Design, run: Path) -> bool:
+    def _train(self, design: Design, start: Design | None, run: Path) -> bool:
         self._runtime.reporter.status(f"Training: {design.name}")
         model = self.search.designs.build(design)
+        if start is not None:  # going on from a larger student gains as much as training twice as long
+            _take_over(model.backbone, on_first_process(partial(self.search.weights, start)))
         config = replace(self._config, model=settings_of(model, self._config.model.model))
         # Saving the winner will say it once.
         with warnings.catch_warnings(action="ignore", category=UnnamedNetworkWarning):

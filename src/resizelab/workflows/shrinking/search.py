@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from ..._core import Crop
 from ...nn import Cascade, Resized
@@ -18,7 +19,7 @@ from .evidence import Evidence, Option
 from .limits import Budget, Limit, MaxLoss
 from .splits import Splits
 
-_FIRST_STUDENT = 0.25  # of the original's MACs
+_FIRST_STUDENT = 0.4  # of the original's MACs
 _STEP = 2  # from one student's MACs to the next one's
 _MOST_STUDENTS = 3
 _LEAST_USEFUL = 0.15  # of the MACs; without training, anything cheaper is no use even as a first stage
@@ -39,7 +40,6 @@ class Search:
         self._crop_images, self._seed = crop_images, seed
         self._largest: dict[Budget, list[Design]] = {}
         self._students: dict[Limit, list[Design]] = {}
-        self._crops: dict[Design, Crop | None] = {}
 
     def check(self, limits: Sequence[Limit]) -> None:
         """Raise, before any long work, if a budget cannot be met or is met already."""
@@ -112,6 +112,9 @@ class Search:
         stages = [list(self.candidates.values())[stage] for stage in option.stages]
         return Cascade(stages, option.thresholds) if option.thresholds else stages[0]
 
+    def weights(self, design: Design) -> dict[str, Tensor]:
+        return {name: tensor.cpu() for name, tensor in self.candidates[design].backbone.state_dict().items()}
+
     def next_student(self, limit: Limit) -> Design | None:
         """None once further training could not win. The caller trains the student, and adds it."""
         earlier = self._students.setdefault(limit, [])
@@ -130,20 +133,15 @@ class Search:
         return student
 
     def _for_loss(self, limit: MaxLoss, earlier: list[Design]) -> Design | None:
-        """Go cheaper while a student holds alone. Otherwise try a dearer one, also as its second stage."""
-        evidence, whole = self.evidence, self.designs.macs(self.designs.own)
-        best = min(
-            (option.macs for option in evidence.within_loss(limit.points, self._may_cascade(limit))),
-            default=whole,
-        )
+        """Go cheaper until the images that are passed on cost more than the latest student does."""
+        whole = self.designs.macs(self.designs.own)
+        best = min((option.macs for option in self.ranked(limit)), default=whole)
         if not earlier:
-            return self.designs.near(min(_FIRST_STUDENT * whole, best / _STEP))
-        costs = [self.designs.macs(design) for design in earlier]
-        if best < 1.5 * min(costs):  # little is passed on, so only a cheaper first stage could gain
-            return self.designs.near(min(costs) / _STEP)
-        if any(evidence.holds(self._number(design), limit.points) for design in earlier):
-            return None
-        return self.designs.near(_STEP * max(costs)) if _STEP * max(costs) < 0.6 * whole else None
+            cheaper = self.designs.near(best / _STEP)
+            can_win = cheaper is not None and self.designs.macs(cheaper) < best
+            return self.designs.near(min(_FIRST_STUDENT * whole, best)) if can_win else None
+        latest = self.designs.macs(earlier[-1])
+        return self.designs.near(latest / _STEP) if best < 2 * latest else None
 
     def _for_budget(self, budget: Budget, earlier: list[Design]) -> Design | None:
         """The largest that fits. If that loses much, a cheaper first stage leaves room for a cascade."""
@@ -155,17 +153,13 @@ class Search:
         return self.designs.near(self.designs.macs(earlier[0]) / _STEP)
 
     def _crop(self, base: Design) -> Crop | None:
-        """Only labels show that a crop harms no class. A smaller student takes over a larger one's crop."""
+        """Only labels show that a crop harms no class. The smaller the input, the more one helps."""
         if not self.splits.has_labels:
             return None
-        for other, crop in self._crops.items():
-            if crop is None or other.size >= base.size:
-                return crop
         model = self.designs.build(self.designs.as_student(base, None))
         samples = self.splits.training.dataset.train
         crop = choose_crop(model, samples, self._crop_images, self._seed, self.reporter)
-        self._crops[base] = None if crop == model.resizer.spec.crop else crop
-        return self._crops[base]
+        return None if crop == model.resizer.spec.crop else crop
 
     def _number(self, design: Design) -> int:
         return list(self.candidates).index(design)
