@@ -116,7 +116,13 @@ class Predictor:
         spec = self.first.resizer.spec
         with self.resizing():
             chunks = decode_chunks(
-                samples, self.thumbnail, spec.size, spec.work_size, self.reporter, "Evaluating"
+                samples,
+                self.thumbnail,
+                spec.size,
+                spec.work_size,
+                self.reporter,
+                "Evaluating",
+                self.first.device,
             )
             yield from map(self.run, chunks)
 
