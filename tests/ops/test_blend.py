@@ -27,6 +27,37 @@ def test_values_and_gradients_match_torch(sources, size, channels, align_corners
     assert_all_close(got, want, 5e-5)
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((5, 37, 23, 19), (16, 33)),  # more planes and channels than go together, and a remainder
+        ((2, 113, 3, 2), (2, 3)),
+        ((2, 40, 50, 9), (4, 2)),  # most rows and columns are not read, and get no gradient
+        ((1, 9, 140, 150), (101, 99)),  # planes too large to be copied whole
+    ],
+)
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[:, 1:], lambda x: x[..., 1:, :-1]])
+def test_maps_of_every_kind_and_their_crops_match_torch(shape, size, channels_last, view):
+    inputs = [
+        torch.randn(2),
+        *(in_layout(torch.randn(*shape[:2], *s), channels_last) for s in ((5, 6), shape[2:])),
+    ]
+    got = with_gradients(lambda w, *b: rl.blend_resize([*map(view, b)], w, size), *inputs)
+    want = with_gradients(
+        lambda w, *b: references.blend([*map(view, b)], w, size), *(x.double() for x in inputs)
+    )
+    assert_all_close(got, want, 5e-5)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_infinity_stays_in_its_own_plane(channels_last):
+    branch = in_layout(torch.rand(2, 19, 5, 5), channels_last)
+    branch[1, 7] = torch.inf
+    is_finite = rl.blend_resize([branch], [1.0], 3).isfinite()
+    assert torch.equal(is_finite, branch[..., :3, :3].isfinite())
+
+
 def test_gradcheck_of_the_kernel():
     inputs = [
         torch.rand(shape, dtype=torch.float64, requires_grad=True)

@@ -75,6 +75,13 @@ def test_gradcheck_of_the_kernel(channels_last):
     )
 
 
+def test_each_layer_is_tanh_from_flat_to_saturated():
+    # On a flat image only the biases count.
+    for beta in (-1e30, -40.0, -9.0, -1.3, -1e-4, 0.0, 0.17, 0.35, 2.0, 22.2, 1e30):
+        got = rl.muller_resize(torch.zeros(1, 4, 4), [[3.0, beta]], 2, value_range=(-1, 1))
+        assert got.flatten().tolist() == pytest.approx([np.tanh(beta)] * 4, abs=3e-7)
+
+
 def test_image_gradient_of_a_batch_that_is_split_into_groups():
     images = torch.rand(7, 3, 100, 100)
     got = with_gradients(lambda x, p: rl.muller_resize(x, p, 180, value_range=(-1, 1)), images, PARAMS)

@@ -64,13 +64,6 @@ class Band:
         rows = np.arange(self.target)[:, None, None]
         return Band.from_entries(rows, first.columns[through], values, (self.target, first.source))
 
-    def kron(self, across: "Band") -> "Band":
-        """This band down the rows and `across` along them, as one band over a flattened image."""
-        shape = (self.target * across.target, self.source * across.source)
-        rows = np.arange(shape[0]).reshape(self.target, across.target, 1, 1)
-        cols = self.columns[:, None, :, None] * across.source + across.columns[:, None]
-        return Band.from_entries(rows, cols, self.weights[:, None, :, None] * across.weights[:, None], shape)
-
     def dense(self) -> np.ndarray:
         matrix = np.zeros((self.target, self.source))
         np.put_along_axis(matrix, self.columns, self.weights, axis=1)

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core import BandPair, MullerSpec, Size, bilinear_bands, muller_bands
 from .._kernels.cpu.gradients import detail_gradients
 from .._kernels.cpu.pages import prefer_huge_pages
-from .._kernels.cpu.plan import Layout, Plan, muller_plan
+from .._kernels.cpu.plan import Layout, Plan, blend_plan, muller_plan, separable_plan
 from .outputs import is_channels_last, memory_format, new_branch_gradients, new_images, new_muller_outputs
 
 _NAMES = {getattr(torch, name): name for name in ("uint8", "bfloat16", "float16", "float32", "float64")}
@@ -55,7 +55,9 @@ def muller_forward(
 def _image_gradient_plan(
     spec: MullerSpec, source: Size, levels: Layout, dtype: str, channels_last: bool
 ) -> Plan:
-    return Plan([(levels, _transposed(pair)) for pair in muller_bands(spec, source)], dtype, channels_last)
+    return separable_plan(
+        [(levels, _transposed(pair)) for pair in muller_bands(spec, source)], dtype, channels_last
+    )
 
 
 def muller_backward(
@@ -108,7 +110,7 @@ def muller_backward(
 @lru_cache(maxsize=1024)
 def _blend_plan(layouts: tuple[Layout, ...], size: Size, align_corners: bool, channels_last: bool) -> Plan:
     terms = [(each, bilinear_bands((each.shape[2], each.shape[3]), size, align_corners)) for each in layouts]
-    return Plan(terms, layouts[0].dtype, channels_last)
+    return blend_plan(terms, channels_last)
 
 
 def blend_forward(
@@ -129,7 +131,7 @@ def blend_forward(
 @lru_cache(maxsize=1024)
 def _branch_gradient_plan(grad: Layout, source: Size, align_corners: bool, channels_last: bool) -> Plan:
     pair = bilinear_bands(source, (grad.shape[2], grad.shape[3]), align_corners)
-    return Plan([(grad, _transposed(pair))], grad.dtype, channels_last)
+    return blend_plan([(grad, _transposed(pair))], channels_last)
 
 
 def blend_backward(

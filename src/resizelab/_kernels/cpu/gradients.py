@@ -13,7 +13,9 @@ from .machine import AHEAD, COMBINED, Body
 from .records import DETAIL_GRADIENTS
 from .simd import (
     STORED,
+    TANH_STEEPNESS,
     advance,
+    exp2_plus_one,
     fma,
     load,
     pointer,
@@ -22,7 +24,6 @@ from .simd import (
     splat,
     store,
     take_ticket,
-    tanh,
     total,
 )
 
@@ -37,12 +38,13 @@ def _sweep(width: int) -> Any:
         details = advance(pointer(call.details, real), layer * call.layer_stride)
         finer = advance(pointer(call.level_grads, real), layer * call.count)
         alpha, beta = splat(params[2 * layer], width), splat(params[2 * layer + 1], width)
+        one, steepness = splat(real(1), width), splat(real(TANH_STEEPNESS), width)
         alpha_sum = beta_sum = splat(real(0), width)
         for at in range(first, end, width):
             prefetch(details, at + AHEAD, width)
             prefetch(grad, at + AHEAD, width)
             detail, upstream = load(details, at, width), load(grad, at, width)
-            squashed = tanh(fma(alpha, detail, beta))
+            squashed = one - (one + one) / exp2_plus_one(fma(alpha, detail, beta) * steepness)
             inner = upstream - upstream * squashed * squashed
             alpha_sum, beta_sum = fma(inner, detail, alpha_sum), beta_sum + inner
             if call.level_grads:

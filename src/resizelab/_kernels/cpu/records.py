@@ -4,9 +4,16 @@ import numpy as np
 
 from .machine import LANES
 
-# The values of a row that the pass down keeps in registers.
-STRIP = 8 * LANES
-TILE_ROWS = 2 * LANES
+# The values that are transposed at a time.
+BLOCK = LANES * LANES
+# The fewest values that a tile has for each pixel, as RGB gives with a row for each lane.
+SPAN = 3 * LANES
+# The pixels of a row that are made and written out at a time, so that they stay in the nearest cache.
+TILE_WIDTH = 32
+# How many of MULLER's levels go down the rows together.
+LEVELS = 3
+# How many NCHW planes the gather kernel makes together.
+GROUP = 2 * LANES
 
 
 def _record(addresses_and_counts: str, reals: str = "") -> np.dtype:
@@ -16,23 +23,35 @@ def _record(addresses_and_counts: str, reals: str = "") -> np.dtype:
 
 # One source and the two bands that resize it. A row of the source is `line` values long.
 TERM = _record(
-    "source extent image_stride plane_stride row_stride line "
+    "source image_stride plane_stride row_stride line "
     "down_starts down_weights down_sums down_taps across_starts across_weights across_taps"
 )
 
-# The output is dense, so all its planes stack into one matrix of `rows` rows. A row holds `width` pixels of
-# `interleave` values: 1 for NCHW, the channels for channels-last. The terms follow this record in memory;
-# `together` at a time share a source. Each thread has `scratch_size` bytes, with the `_at` byte offsets.
+# What both resizing kernels are told. The output is dense, and a row of it holds `width` pixels of
+# `interleave` values: 1 for NCHW, the channels for channels-last. A task makes `task_size` of its `units`.
+# Each thread has `scratch_size` bytes, with the `_at` byte offsets. In memory the record is followed by its
+# terms, a float64 product for each task, a spare cache line, and one with a counter for each region.
+_CALL = (
+    "next_slot out coefficients details partner regions scratch "
+    "terms height width interleave units tasks task_size scratch_size"
+)
+
+# The units are rows: all planes of the output stack into one matrix.
 RESAMPLE = _record(
-    "next_slot out coefficients details partner products counters regions scratch "
-    "terms together is_muller rows height width interleave planes tile_rows tasks task_rows "
-    "scratch_size staging_at columns_at columns_size tiles_at tile_size",
+    f"{_CALL} is_muller planes tile_rows columns_at columns_size tile_at tile_size",
     "centre radius out_centre out_radius",
 )
 
-# One output row of one term: `taps` source rows from offset `top`, the last `fresh` not read before.
-# The sum begins at `start` and is stored at offset `slot`.
-ROW_SUM = _record("top weights taps fresh slot", "start")
+# One output row of one term: a sum that begins at `start`, of `taps` source rows from `top`, the last `fresh`
+# not read before.
+ROW_SUM = _record("top weights taps fresh", "start")
+
+# The units are rows of channels-last images, or whole NCHW planes.
+GATHER = _record(f"{_CALL} pairs_at planes_at planes_size tile_at")
+
+# Two source rows of one term that an output row reads, and that term's band across. `shares` is room for
+# the rows' two weights, in the type that the kernel computes in.
+ROW_PAIR = _record("shares more_shares upper lower starts weights taps")
 
 DETAIL_GRADIENTS = _record("next_task grad details params sums level_grads layers count layer_stride")
 

@@ -2,164 +2,258 @@
 
 The pass down the rows runs along contiguous memory as it is. For the pass across, the rows of a tile are
 transposed, so that it runs along contiguous memory too: a tile is laid out as [pixel][channel][row].
-With enough interleaved channels to fill a vector, a tile is one row and nothing is transposed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import from_dtype, types
 
 from .compiling import inline, subroutine
 from .machine import LANES
-from .records import ROW_SUM, STRIP, TILE_ROWS
-from .simd import address_of, advance, fma, load, pointer, prefetch, splat, store, transpose
+from .records import BLOCK, LEVELS, ROW_SUM, SPAN
+from .simd import (
+    TANH_STEEPNESS,
+    add_products,
+    address_of,
+    advance,
+    exp2_plus_one,
+    fma,
+    halves,
+    joined,
+    load,
+    load_block,
+    pointer,
+    prefetch,
+    splat,
+    store,
+    store_block,
+    total,
+    transposed,
+)
 
 ROW_SUM_TYPE = from_dtype(ROW_SUM)
+# The values of a row that the pass down keeps in registers, for each level. AVX-512 has twice the registers.
+_STRIP = (6 if LANES == 16 else 3) * LANES
+# The pass across makes two pixels at a time, because each step of a sum waits for the one before.
+_BOTH = 2 * SPAN
 # How far the pass down prefetches, on into the next tile at the end of a row.
 _STRIPS_AHEAD = 2
 
 
-def _passes(width: int) -> tuple[Any, Any]:
-    """Both passes, for `width` values at a time. Each returns that width."""
+@inline
+def _list_row_sums(call: Any, terms: Any, levels: int, first: int, sums: Any, real: Any) -> None:
+    """For each row of the tile, record the source rows that any level reads, and then each level's sum.
+
+    The first record's `top` is an offset in the source. The levels count theirs in rows from there.
+    """
+    height, planes, last = call.height, call.planes, min(call.tile_rows, call.units - first) - 1
+    starts = pointer(terms.down_starts, types.int64)
+    plane, y = divmod(first, height)
+    image, plane = divmod(plane, planes)
+    for position in range(call.tile_rows):
+        shared = advance(sums, position * (1 + LEVELS))
+        top, bottom = starts[y], 0
+        for level in range(levels):
+            term, row = advance(terms, level), advance(shared, 1 + level)
+            row.top, row.taps = pointer(term.down_starts, types.int64)[y], term.down_taps
+            row.weights = address_of(advance(pointer(term.down_weights, real), y * row.taps))
+            # Zero padding is zero in [-1, 1], so the centre comes off before the border's weights are lost.
+            row.start = -call.centre * pointer(term.down_sums, real)[y]
+            top, bottom = min(top, row.top), max(bottom, row.top + row.taps)
+        for level in range(LEVELS):
+            row = advance(shared, 1 + level)
+            row.top, row.taps = row.top - top, row.taps if level < levels else 0
+        shared.top = image * terms.image_stride + plane * terms.plane_stride + top * terms.row_stride
+        shared.taps = bottom - top
+        shared.fresh = min(starts[y] - starts[y - 1], shared.taps) if y else shared.taps
+        if position < last:  # past the end of the output, its last row repeats
+            y += 1
+            if y == height:
+                y, plane = 0, plane + 1
+                if plane == planes:
+                    plane, image = 0, image + 1
+
+
+def _down(width: int, is_shared: bool) -> Any:
+    """The pass down a strip of `width` values. If `is_shared`, each value is read once for all levels."""
 
     @inline
-    def weighted_sum(source: Any, stride: int, weights: Any, taps: int, start: Any) -> Any:
-        value = splat(start, width)
-        while True:
-            value = fma(splat(weights[0], width), load(source, 0, width), value)
-            source, weights, taps = advance(source, stride), advance(weights, 1), taps - 1
-            if taps == 0:
-                return value
+    def add_tap(row: Any, tap: int, values: Any, before: Any, real: Any) -> Any:
+        if types.uint64(tap - row.top) < types.uint64(row.taps):
+            return fma(splat(pointer(row.weights, real)[tap - row.top], width), values, before)
+        return before
 
     @subroutine
-    def down(source: Any, stride: int, ahead: int, sums: Any, count: int, out: Any, real: Any) -> int:
-        for index in range(count):
-            row = advance(sums, index)
-            top, taps = advance(source, row.top), row.taps
+    def down(
+        call: Any,
+        source: Any,
+        stride: int,
+        left: int,
+        ahead: int,
+        sums: Any,
+        levels: int,
+        out: Any,
+        real: Any,
+    ) -> None:
+        rows, size = call.tile_rows, call.columns_size
+        for position in range(rows):
+            shared = advance(sums, position * (1 + LEVELS))
+            first, second, third = advance(shared, 1), advance(shared, 2), advance(shared, 3)
+            top, taps = advance(source, shared.top), shared.taps
             # A strip touches too many rows at once for the processor to predict.
-            for tap in range(taps - row.fresh, taps):
+            for tap in range(taps - shared.fresh, taps):
                 prefetch(top, tap * stride + ahead, width)
-            value = weighted_sum(top, stride, pointer(row.weights, real), taps, real(row.start))
-            store(out, row.slot, value)
-        return width
+            a, b = splat(real(first.start), width), splat(real(second.start), width)
+            c, tap = splat(real(third.start), width), 0
+            while True:
+                values = load(top, 0, width) if width > LANES else load_block(top, 0, 1, left, width)
+                if is_shared:
+                    a = add_tap(first, tap, values, a, real)
+                    b = add_tap(second, tap, values, b, real)
+                    c = add_tap(third, tap, values, c, real)
+                else:
+                    a = fma(splat(pointer(first.weights, real)[tap], width), values, a)
+                top, tap = advance(top, stride), tap + 1
+                if tap == taps:
+                    break
+            # Each row goes where transposing its blocks in place brings the values to their pixels.
+            block_row, lane = divmod(position, LANES)
+            row = advance(out, lane * rows + block_row * LANES)
+            store_block(row, LANES * rows, LANES, LANES, a)
+            if is_shared:
+                store_block(advance(row, size), LANES * rows, LANES, LANES, b)
+                if levels > 2:
+                    store_block(advance(row, 2 * size), LANES * rows, LANES, LANES, c)
 
-    @subroutine
-    def across(columns: Any, span: int, term: Any, count: int, out: Any, real: Any) -> int:
-        starts, taps = pointer(term.across_starts, types.int64), term.across_taps
-        weights = pointer(term.across_weights, real)
-        for pixel in range(count):
-            left, pixel_weights = advance(columns, starts[pixel] * span), advance(weights, pixel * taps)
-            store(out, pixel * span, weighted_sum(left, span, pixel_weights, taps, real(0)))
-        return width
-
-    return down, across
+    return down
 
 
-# Powers of two only: LLVM takes other vectors apart.
-(_down8, _across8), (_down4, _across4), (_down2, _across2), (_down1, _across1) = (
-    _passes(vectors * LANES) for vectors in (8, 4, 2, 1)
+_wide, _wide_shared, _pair, _pair_shared, _narrow, _narrow_shared = (
+    _down(width, is_shared) for width in (_STRIP, 2 * LANES, LANES) for is_shared in (False, True)
 )
-_down_scalar = _passes(1)[0]
 
 
 @inline
-def _list_row_sums(call: Any, terms: Any, first: int, sums: Any, real: Any) -> int:
-    """Describe each row of the tile for each term that shares a source. Return the furthest source row."""
-    together, height, planes, centre = call.together, call.height, call.planes, call.centre
-    last = min(call.tile_rows, call.rows - first) - 1
-    term_step = TILE_ROWS * STRIP if call.tile_rows > 1 else call.columns_size
-    furthest = 0
-    for index in range(together):
-        term = advance(terms, index)
-        starts, totals = pointer(term.down_starts, types.int64), pointer(term.down_sums, real)
-        weights, taps, stride = pointer(term.down_weights, real), term.down_taps, term.row_stride
-        plane, y = divmod(first, height)
-        image, plane = divmod(plane, planes)
-        corner = image * term.image_stride + plane * term.plane_stride
-        for position in range(call.tile_rows):
-            row = advance(sums, position * together + index)
-            row.top, row.taps = corner + starts[y] * stride, taps
-            row.slot = index * term_step + position * STRIP
-            row.weights = address_of(advance(weights, y * taps))
-            # Zero padding is zero in [-1, 1], so the centre comes off before the border's weights are lost.
-            row.start = -centre * totals[y]
-            row.fresh = 0 if index + 1 < together else min(starts[y] - starts[y - 1], taps) if y else taps
-            furthest = max(furthest, row.top + (taps - 1) * stride)
-            if position < last:  # past the end of the output, its last row repeats
-                y += 1
-                if y == height:
-                    y, plane = 0, plane + 1
-                    if plane == planes:
-                        plane, image = 0, image + 1
-                    corner = image * term.image_stride + plane * term.plane_stride
-    return furthest
+def _transpose_blocks(strip: Any, width: int, rows: int) -> None:
+    for at in range(0, width, LANES):
+        if rows == LANES:  # the block is one run of memory, which saves working out each row's address
+            store(strip, at * LANES, transposed(load(strip, at * LANES, BLOCK)))
+            continue
+        for row in range(0, rows, LANES):
+            block = advance(strip, at * rows + row)
+            store_block(block, rows, LANES, LANES, transposed(load_block(block, rows, LANES, LANES, BLOCK)))
 
 
 @subroutine
-def pass_down(call: Any, terms: Any, first: int, scratch: int, stored: Any, real: Any) -> None:
-    """Resize the tile's height for terms that share a source, in one visit to each strip of it."""
-    rows, together, stride, line = call.tile_rows, call.together, terms.row_stride, terms.line
-    source, sums = pointer(terms.source, stored), pointer(scratch, ROW_SUM_TYPE)
-    staging, columns = pointer(scratch + call.staging_at, real), pointer(scratch + call.columns_at, real)
-    furthest = _list_row_sums(call, terms, first, sums, real)
-    widest = advance(sums, together - 1)
-    next_tile = max(furthest - widest.top - (widest.taps - 1 - widest.fresh) * stride, 0)
-    # A row's last strip reads on into the next row, to save several short ones, but never past the source.
-    readable = terms.extent - furthest
+def pass_down(
+    call: Any, terms: Any, levels: int, first: int, scratch: int, columns: Any, stored: Any, real: Any
+) -> None:
+    """Resize the tile's height for `levels` terms that share a source, in one visit to each strip of it."""
+    rows, stride, line, sums = call.tile_rows, terms.row_stride, terms.line, pointer(scratch, ROW_SUM_TYPE)
+    _list_row_sums(call, terms, levels, first, sums, real)
+    next_tile = max(advance(sums, (rows - 1) * (1 + LEVELS)).top - sums.top + sums.fresh * stride, 0)
     x = 0
     while x < line:
-        tiles_on, strip_on = divmod(x // STRIP + _STRIPS_AHEAD, (line + STRIP - 1) // STRIP)
-        ahead = tiles_on * next_tile + strip_on * STRIP - x
-        out = staging if rows > 1 else advance(columns, x)
-        args = (advance(source, x), stride, ahead, sums, rows * together, out, real)
-        wanted = line - x
-        left = min(readable - x, wanted + max(wanted // 3, LANES - 1))
-        if left >= 8 * LANES:
-            done = _down8(*args)
-        elif left >= 4 * LANES:
-            done = _down4(*args)
-        elif left >= 2 * LANES:
-            done = _down2(*args)
-        elif left >= LANES:
-            done = _down1(*args)
+        tiles_on, strip_on = divmod(x // _STRIP + _STRIPS_AHEAD, (line + _STRIP - 1) // _STRIP)
+        if line >= _STRIP and line - x > 2 * LANES:
+            width = _STRIP
         else:
-            done = _down_scalar(*args)
-        for index in range(together if rows > 1 else 0):
-            strip = advance(staging, index * TILE_ROWS * STRIP)
-            target = advance(columns, index * call.columns_size + x * TILE_ROWS)
-            for at in range(0, min(done, wanted), LANES):
-                for row in range(0, TILE_ROWS, LANES):
-                    block = advance(strip, row * STRIP + at)
-                    transpose(block, STRIP, advance(target, at * TILE_ROWS + row), TILE_ROWS)
-        x += done
+            width = 2 * LANES if line >= 2 * LANES else LANES
+        if width > LANES:
+            x = min(x, line - width)  # the last strip overlaps the one before it
+        ahead = tiles_on * next_tile + strip_on * _STRIP - x
+        source, out = advance(pointer(terms.source, stored), x), advance(columns, x * rows)
+        args = (call, source, stride, line - x, ahead, sums, levels, out, real)
+        if width == _STRIP:
+            _wide(*args) if levels == 1 else _wide_shared(*args)
+        elif width > LANES:
+            _pair(*args) if levels == 1 else _pair_shared(*args)
+        else:
+            _narrow(*args) if levels == 1 else _narrow_shared(*args)
+        for level in range(levels):
+            _transpose_blocks(advance(out, level * call.columns_size), width, rows)
+        x += width
+
+
+@inline
+def _across(term: Any, columns: Any, span: int, pixel: int, other: int, real: Any) -> Any:
+    starts, taps = pointer(term.across_starts, types.int64), term.across_taps
+    weights = pointer(term.across_weights, real)
+    left, right = advance(columns, starts[pixel] * span), advance(columns, starts[other] * span)
+    a, b, tap = splat(real(0), SPAN), splat(real(0), SPAN), 0
+    while True:
+        a = fma(splat(weights[pixel * taps + tap], SPAN), load(left, tap * span, SPAN), a)
+        b = fma(splat(weights[other * taps + tap], SPAN), load(right, tap * span, SPAN), b)
+        tap += 1
+        if tap == taps:
+            return joined(a, b)
+
+
+@inline
+def _store_pixels(tile: Any, span: int, both: Any) -> None:
+    first, second = halves(both)
+    store(tile, 0, first)
+    store(tile, span, second)
+
+
+@inline
+def _combine_terms(call: Any, terms: Any, columns: Any, span: int, pixel: int, tile: Any, real: Any) -> None:
+    """Resize every term across, for this pixel and the next, and add them up while they are in registers."""
+    coefficients, other = pointer(call.coefficients, real), min(pixel + 1, call.width - 1)
+    radius, slope = splat(real(call.radius), _BOTH), real(TANH_STEEPNESS / call.radius)
+    result = finer = _across(terms, columns, span, pixel, other, real)
+    if call.terms > 1 and not call.is_muller:
+        result = result * splat(coefficients[0], _BOTH)
+    for index in range(1, call.terms):
+        own = advance(columns, index * call.columns_size)
+        value = _across(advance(terms, index), own, span, pixel, other, real)
+        if call.is_muller:
+            alpha = splat(coefficients[2 * index - 2] * slope, _BOTH)
+            beta = splat(coefficients[2 * index - 1] * real(TANH_STEEPNESS), _BOTH)
+            detail, finer = value - finer, value
+            result = result + (radius - (radius + radius) / exp2_plus_one(fma(detail, alpha, beta)))
+            if call.details:
+                _store_pixels(advance(tile, index * call.tile_size), span, detail)
+        else:
+            result = fma(value, splat(coefficients[index], _BOTH), result)
+    _store_pixels(tile, span, result)
 
 
 @subroutine
-def pass_across(call: Any, term: Any, columns: Any, tile: Any, real: Any) -> None:
+def pass_across(call: Any, terms: Any, columns: Any, first: int, pixels: int, tile: Any, real: Any) -> None:
+    """Fill `tile` with the result, in the source's units, and the tiles after it with any kept details."""
     span = call.interleave * call.tile_rows
-    at = 0
-    while at < span:
-        at = min(at, span - LANES)  # the last vector overlaps the one before it
-        args = (advance(columns, at), span, term, call.width, advance(tile, at), real)
-        left = span - at
-        if left >= 8 * LANES:
-            at += _across8(*args)
-        elif left >= 4 * LANES:
-            at += _across4(*args)
-        elif left >= 2 * LANES:
-            at += _across2(*args)
-        else:
-            at += _across1(*args)
+    for start in range(0, span, SPAN):
+        at = min(start, span - SPAN)  # the last values overlap those before them
+        for x in range(0, pixels, 2):
+            _combine_terms(
+                call, terms, advance(columns, at), span, first + x, advance(tile, x * span + at), real
+            )
+
+
+class TileShape(NamedTuple):
+    room: int  # for rows
+    rows: int  # in use
+    line: int  # the values in a whole row of the output
+    first: int  # where in such a row the tile begins
+    values: int  # of each row
 
 
 @subroutine
-def in_row_order(call: Any, tile: Any, spare: Any) -> Any:
-    """Return the tile's values in the output's order, using `spare` if they have to move."""
-    line = call.width * call.interleave
-    if call.tile_rows == 1:
-        return tile
-    # From right to left: what the last block spills into the next row is overwritten later.
-    for x in range((line - 1) // LANES * LANES, -1, -LANES):
-        for row in range(0, TILE_ROWS, LANES):
-            transpose(advance(tile, x * TILE_ROWS + row), TILE_ROWS, advance(spare, row * line + x), line)
-    return spare
+def write_tile(tile: Any, shape: Any, gain: Any, offset: Any, out: Any, partner: Any, real: Any) -> Any:
+    """Store `tile * gain + offset` in the rows at `out`. Return the tile's dot product with any `partner`."""
+    room, rows, line, first, count = shape
+    products = splat(real(0), LANES)
+    for row in range(0, rows, LANES):
+        for x in range(0, count, LANES):
+            # The next rows are fetched in the order of memory, which is much quicker than a piece of each.
+            at, ahead = row * line + first + x, (room + row) * line + (first + x) * LANES
+            block = transposed(load_block(advance(tile, x * room + row), room, count - x, LANES, BLOCK))
+            if address_of(partner):
+                prefetch(partner, ahead, BLOCK)
+                others = load_block(advance(partner, at), line, rows - row, count - x, BLOCK)
+                products = add_products(block, others, products)
+            prefetch(out, ahead, BLOCK)
+            scaled = fma(block, splat(gain, BLOCK), splat(offset, BLOCK))
+            store_block(advance(out, at), line, rows - row, count - x, scaled)
+    return total(products)
