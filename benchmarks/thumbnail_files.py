@@ -1,7 +1,7 @@
 """JPEG files to 224-pixel thumbnails, beside Pillow, OpenCV and pyvips (thumbnail_peers.py).
 
     pip install opencv-python-headless "pyvips[binary]"
-    python benchmarks/thumbnail_files.py [small] [large] [other] [mixed]
+    python benchmarks/thumbnail_files.py [small] [large] [other] [mixed] [wider]
 
 The photos are synthetic, with a camera's file size. Each figure is the best of a few interleaved rounds.
 """
@@ -38,7 +38,7 @@ COMMAND_LINE = typer.main.get_command(app)  # building it is start-up, which onl
 class Case(NamedTuple):
     """`way` is "function" (to pixels, on one core), "folder", or "process" (a folder, start-up included)."""
 
-    size: tuple[int, int] | None  # width and height; None gives every file a size of its own
+    size: tuple[int, int] | range  # width and height, or the sides from which each file gets its own
     files: int
     way: str = "folder"
     image_format: str = "jpeg"
@@ -53,6 +53,8 @@ class Case(NamedTuple):
 
 
 SMALL, LARGE = (500, 375), (4000, 3000)
+# More sides, and below more files, than the resizer keeps tables for.
+MIXED, WIDER = range(250, 700), range(300, 1000)
 CASES = {
     "small": [
         Case(SMALL, 60, "function"),
@@ -74,11 +76,12 @@ CASES = {
         Case((1920, 1080), 24),
     ],
     "mixed": [
-        Case(None, 300, "function"),
-        Case(None, 300, "function", keep_aspect=True),
-        Case(None, 300),
-        Case(None, 300, keep_aspect=True),
+        Case(MIXED, 300, "function"),
+        Case(MIXED, 300, "function", keep_aspect=True),
+        Case(MIXED, 300),
+        Case(MIXED, 300, keep_aspect=True),
     ],
+    "wider": [Case(WIDER, 300, "function"), Case(WIDER, 300)],
 }
 
 
@@ -96,16 +99,15 @@ def synthetic_photo(width: int, height: int) -> Image.Image:
 def write_photos(case: Case, folder: Path) -> list[Path]:
     folder.mkdir()
     files = [folder / f"{index}.jpg" for index in range(case.files)]
-    photo = synthetic_photo(*(case.size or (700, 700)))
-    if case.size:
-        photo.save(files[0], quality=90)
+    if isinstance(sides := case.size, range):
+        photo = synthetic_photo(sides.stop, sides.stop)
+        sizes = np.random.default_rng(0).integers(sides.start, sides.stop, (case.files, 2))
+        for path, size in zip(files, sizes.tolist(), strict=True):
+            photo.crop((0, 0, *size)).save(path, quality=90)
+    else:
+        synthetic_photo(*case.size).save(files[0], quality=90)
         for path in files[1:]:
             path.hardlink_to(files[0])
-    else:  # more files and sides than the resizer keeps tables for
-        for path, size in zip(
-            files, np.random.default_rng(0).integers(250, 700, (case.files, 2)).tolist(), strict=True
-        ):
-            photo.crop((0, 0, *size)).save(path, quality=90)
     return files
 
 
@@ -155,7 +157,8 @@ def measure(case: Case, resizer: Path, scratch: Path) -> None:
             rates[name] = max(rates[name], case.files / (time.perf_counter() - start))
     aliased = rates.pop("aliased")
     ratio = rates["resizelab"] / max(rate for name, rate in rates.items() if name != "resizelab")
-    source = "{} x {}".format(*case.size) if case.size else "250 to 700 a side"
+    size = case.size
+    source = f"{size.start} to {size.stop} a side" if isinstance(size, range) else "{} x {}".format(*size)
     figures = [f"{rate:.{int(rate < 100)}f}" for rate in (*rates.values(), aliased)]
     kilobytes = np.mean([path.stat().st_size for path in files]) / 1000
     print_row(f"{source}, {kilobytes:,.0f} kB", case, *figures[:-1], f"{ratio:.2f}x", figures[-1])

@@ -1,4 +1,4 @@
-"""What the PNG writer and the reading of headers gain over the library calls that they replace.
+"""What the PNG writer and the reading of headers gain over library calls, and what a large JPEG must cost.
 
 python benchmarks/thumbnail_parts.py
 """
@@ -13,9 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
+import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image
-from thumbnail_files import SIDE, SMALL, Case, command, synthetic_photo, write_photos
+from thumbnail_files import LARGE, SIDE, SMALL, Case, command, synthetic_photo, write_photos
 from timing import median_ms, print_header, print_row
 
 from resizelab._core import PRESETS, MullerSpec
@@ -75,6 +77,29 @@ def header_readers() -> None:
         print_row(side, *(1000 * ms / FILES for ms in times.values()))
 
 
+def pillow_reduced(content: bytes, size: tuple[int, int]) -> None:
+    with Image.open(io.BytesIO(content)) as image:
+        image.draft(None, size)
+        image.load()
+
+
+def large_decoders() -> None:
+    file = io.BytesIO()
+    synthetic_photo(*LARGE).save(file, "jpeg", quality=90)
+    content = file.getvalue()
+    print_header("Scale of a 4000 x 3000 JPEG", "simplejpeg, ms", "Pillow", "OpenCV")
+    for scale in (4, 8):
+        width, height = (side // scale for side in LARGE)
+        flag = getattr(cv2, f"IMREAD_REDUCED_COLOR_{scale}")
+        decoders = {
+            "simplejpeg": partial(simplejpeg.decode_jpeg, content, min_height=height, min_width=width),
+            "Pillow": partial(pillow_reduced, content, (width, height)),
+            "OpenCV": partial(cv2.imdecode, np.frombuffer(content, np.uint8), flag),
+        }
+        print_row(f"1/{scale}", *median_ms(decoders, 0.1).values())
+
+
 if __name__ == "__main__":
     png_writers()
     header_readers()
+    large_decoders()

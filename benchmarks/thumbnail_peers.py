@@ -24,7 +24,9 @@ def pillow(source: Path, target: Path | None = None, quality: int = 95, keep_asp
     from PIL import Image
 
     with Image.open(source) as image:
-        small = image.convert("RGB").resize(_size(*image.size, keep_aspect), Image.Resampling.BILINEAR)
+        width, height = _size(*image.size, keep_aspect)
+        image.draft(None, (2 * width, 2 * height))  # decode at reduced scale, by `Image.thumbnail`'s rule
+        small = image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
     if target:
         small.save(target, quality=quality, subsampling="4:4:4" if quality >= 90 else "4:2:0")
 
