@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 from typing import TypeVar
 
 from ..thumbnail import core_count
@@ -13,7 +12,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16  # each one holds a batch in memory
-_ITEMS_A_TURN = 2  # for each thread, which evens out their ends
 
 
 def loader_threads() -> int:
@@ -32,11 +30,3 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def map_by_turns(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map_ahead`, but the threads rest while the caller uses their results."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(threads) as pool:
-        while turn := list(islice(remaining, _ITEMS_A_TURN * threads)):
-            yield from list(pool.map(function, turn))

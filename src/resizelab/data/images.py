@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from .._core import WHOLE_IMAGE, CenterCrop, Size, describe, work_resizer
@@ -14,7 +13,7 @@ from ..images import DecodedOnce, ImageSource
 from ..progress import Reporter
 from ..readers import Packed, Sample, Source, is_sequential, read_ahead, read_source
 from ..thumbnail import Thumbnailer, load_image
-from .ahead import loader_threads, map_ahead, map_by_turns
+from .ahead import loader_threads, map_ahead
 from .blank import Levels, check_not_blank, measure_levels
 
 _CHUNK_PIXELS = 2**20  # decoded, or evaluated, at a time
@@ -53,13 +52,9 @@ def decode_chunks(
     work_size: Size | None,
     reporter: Reporter,
     description: str,
-    device: torch.device | None = None,
 ) -> Iterator[Decoded]:
-    """Yield what `read` makes of each sample's image, which is of `size`: in order, a batch at a time.
-
-    `device` is that of the network, if any, which runs on each batch.
-    """
-    chunks = decode_chunks_together(samples, [(read, size)], work_size, reporter, description, device)
+    """Yield what `read` makes of each sample's image, which is of `size`: in order, a batch at a time."""
+    chunks = decode_chunks_together(samples, [(read, size)], work_size, reporter, description)
     return (chunk for (chunk,) in chunks)
 
 
@@ -69,7 +64,6 @@ def decode_chunks_together(
     work_size: Size | None,
     reporter: Reporter,
     description: str,
-    device: torch.device | None = None,
 ) -> Iterator[list[Decoded]]:
     """`decode_chunks` for several readers at once. An image that one cannot read is left out for all."""
 
@@ -82,10 +76,7 @@ def decode_chunks_together(
     pairs = ((chunk, [next(sources) for _ in chunk]) for chunk in chunks)
     # Decoding a small image is mostly Python, where threads only fight over the interpreter.
     threads = 1 if math.prod(work_size or size) <= _SMALL_PIXELS else loader_threads()
-    # A network's threads wait for each other after every layer, so a decoder on one core stalls them all.
-    shares_cores = device is not None and device.type == "cpu" and torch.get_num_threads() > 1
-    decoded = (map_by_turns if shares_cores else map_ahead)(decode_pair, pairs, threads)
-    return reporter.track(decoded, description, len(chunks))
+    return reporter.track(map_ahead(decode_pair, pairs, threads), description, len(chunks))
 
 
 def decode(

@@ -116,13 +116,7 @@ class Predictor:
         spec = self.first.resizer.spec
         with self.resizing():
             chunks = decode_chunks(
-                samples,
-                self.thumbnail,
-                spec.size,
-                spec.work_size,
-                self.reporter,
-                "Evaluating",
-                self.first.device,
+                samples, self.thumbnail, spec.size, spec.work_size, self.reporter, "Evaluating"
             )
             yield from map(self.run, chunks)
 

@@ -26,6 +26,4 @@ def thumbnails_together(
     with ExitStack() as stack:
         for predictor in predictors:
             stack.enter_context(predictor.resizing())
-        yield from decode_chunks_together(
-            samples, readers, first.input_size, first.reporter, description, first.first.device
-        )
+        yield from decode_chunks_together(samples, readers, first.input_size, first.reporter, description)
