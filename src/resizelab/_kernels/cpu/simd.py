@@ -304,7 +304,8 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def clamp(_: Any, x: Any, low: Any, high: Any) -> Any:
     bounds = float(low.literal_value), float(high.literal_value)
-    return x(x, low, high), _by_parts(lambda builder, part: _clamp(builder, part, *bounds))
+    build = _by_parts(lambda builder, part: _clamp(builder, part, *bounds))
+    return x(x, low, high), lambda _, builder, __, args: build(_, builder, __, args[:1])
 
 
 @intrinsic
