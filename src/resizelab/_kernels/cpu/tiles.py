@@ -32,8 +32,9 @@ from .simd import (
 )
 
 ROW_SUM_TYPE = from_dtype(ROW_SUM)
-# The values of a row that the pass down keeps in registers, for each level. AVX-512 has twice the registers.
-_STRIP = (6 if LANES == 16 else 3) * LANES
+# The values of a row that the pass down keeps in registers: for one level, and for each of several.
+_STRIP = 6 * LANES
+_SHARED_STRIP = _STRIP if LANES == 16 else _STRIP // 2  # AVX-512 has twice as many registers
 # The pass across makes two pixels at a time, because each step of a sum waits for the one before.
 _BOTH = 2 * SPAN
 # How far the pass down prefetches, on into the next tile at the end of a row.
@@ -128,9 +129,8 @@ def _down(width: int, is_shared: bool) -> Any:
     return down
 
 
-_wide, _wide_shared, _pair, _pair_shared, _narrow, _narrow_shared = (
-    _down(width, is_shared) for width in (_STRIP, 2 * LANES, LANES) for is_shared in (False, True)
-)
+_wide, _pair, _narrow = (_down(width, False) for width in (_STRIP, 2 * LANES, LANES))
+_wide_shared, _pair_shared, _narrow_shared = (_down(width, True) for width in (_SHARED_STRIP, 2 * LANES, LANES))
 
 
 @inline
@@ -152,19 +152,19 @@ def pass_down(
     rows, stride, line, sums = call.tile_rows, terms.row_stride, terms.line, pointer(scratch, ROW_SUM_TYPE)
     _list_row_sums(call, terms, levels, first, sums, real)
     next_tile = max(advance(sums, (rows - 1) * (1 + LEVELS)).top - sums.top + sums.fresh * stride, 0)
-    x = 0
+    x, strip = 0, _STRIP if levels == 1 else _SHARED_STRIP
     while x < line:
-        tiles_on, strip_on = divmod(x // _STRIP + _STRIPS_AHEAD, (line + _STRIP - 1) // _STRIP)
-        if line >= _STRIP and line - x > 2 * LANES:
-            width = _STRIP
+        tiles_on, strip_on = divmod(x // strip + _STRIPS_AHEAD, (line + strip - 1) // strip)
+        if line >= strip and line - x > 2 * LANES:
+            width = strip
         else:
             width = 2 * LANES if line >= 2 * LANES else LANES
         if width > LANES:
             x = min(x, line - width)  # the last strip overlaps the one before it
-        ahead = tiles_on * next_tile + strip_on * _STRIP - x
+        ahead = tiles_on * next_tile + strip_on * strip - x
         source, out = advance(pointer(terms.source, stored), x), advance(columns, x * rows)
         args = (call, source, stride, line - x, ahead, sums, levels, out, real)
-        if width == _STRIP:
+        if width == strip:
             _wide(*args) if levels == 1 else _wide_shared(*args)
         elif width > LANES:
             _pair(*args) if levels == 1 else _pair_shared(*args)
@@ -197,12 +197,12 @@ def _store_pixels(tile: Any, span: int, both: Any) -> None:
 
 
 @inline
-def _combine_terms(call: Any, terms: Any, columns: Any, span: int, pixel: int, tile: Any, real: Any) -> None:
-    """Resize every term across, for this pixel and the next, and add them up while they are in registers."""
-    coefficients, other = pointer(call.coefficients, real), min(pixel + 1, call.width - 1)
+def _combine_terms(call: Any, terms: Any, columns: Any, span: int, pixel: int, other: int, tile: Any, real: Any) -> None:
+    """Resize every term across, for two pixels, and add them up while they are in registers."""
+    coefficients = pointer(call.coefficients, real)
     radius, slope = splat(real(call.radius), _BOTH), real(TANH_STEEPNESS / call.radius)
     result = finer = _across(terms, columns, span, pixel, other, real)
-    if call.terms > 1 and not call.is_muller:
+    if not call.is_muller:
         result = result * splat(coefficients[0], _BOTH)
     for index in range(1, call.terms):
         own = advance(columns, index * call.columns_size)
@@ -222,13 +222,16 @@ def _combine_terms(call: Any, terms: Any, columns: Any, span: int, pixel: int, t
 @subroutine
 def pass_across(call: Any, terms: Any, columns: Any, first: int, pixels: int, tile: Any, real: Any) -> None:
     """Fill `tile` with the result, in the source's units, and the tiles after it with any kept details."""
-    span = call.interleave * call.tile_rows
+    span, count = call.interleave * call.tile_rows, call.terms
     for start in range(0, span, SPAN):
         at = min(start, span - SPAN)  # the last values overlap those before them
+        own = advance(columns, at)
         for x in range(0, pixels, 2):
-            _combine_terms(
-                call, terms, advance(columns, at), span, first + x, advance(tile, x * span + at), real
-            )
+            pixel, other, place = first + x, first + min(x + 1, pixels - 1), advance(tile, x * span + at)
+            if count == 1:
+                _store_pixels(place, span, _across(terms, own, span, pixel, other, real))
+            else:
+                _combine_terms(call, terms, own, span, pixel, other, place, real)
 
 
 class TileShape(NamedTuple):
