@@ -161,7 +161,7 @@ def separable_plan(terms: Terms, out_dtype: str, interleaved: bool, spec: Muller
     call.columns_size = _round_up(longest, LANES) * call.tile_rows
     call.tile_size = TILE_WIDTH * call.interleave * call.tile_rows
     value_bytes = call.terms * np.dtype(_real(dtype)).itemsize
-    call.columns_at = _round_up(call.tile_rows * (1 + LEVELS) * ROW_SUM.itemsize, CACHE_LINE)
+    call.columns_at = _round_up(call.tile_rows * LEVELS * ROW_SUM.itemsize, CACHE_LINE)
     call.tile_at = call.columns_at + call.columns_size * value_bytes
     call.scratch_size = call.tile_at + call.tile_size * value_bytes
     kernel = load_kernel(f"{dtype}_to_{out_dtype}", partial(_define_resample, dtype, out_dtype))

@@ -42,9 +42,9 @@ RESAMPLE = _record(
     "centre radius out_centre out_radius",
 )
 
-# One output row of one term: a sum that begins at `start`, of `taps` source rows from `top`, the last `fresh`
-# not read before.
-ROW_SUM = _record("top weights taps fresh", "start")
+# One output row of one level: `start`, plus the weighted source rows from `begin` to `end`. Rows and `weights`
+# count from the coarsest level's first row, which lies at `offset`. The last `fresh` were not read before.
+ROW_SUM = _record("offset fresh begin end weights", "start")
 
 # The units are rows of channels-last images, or whole NCHW planes.
 GATHER = _record(f"{_CALL} pairs_at planes_at planes_size tile_at")

@@ -43,30 +43,29 @@ _STRIPS_AHEAD = 2
 
 @inline
 def _list_row_sums(call: Any, terms: Any, levels: int, first: int, sums: Any, real: Any) -> None:
-    """For each row of the tile, record the source rows that any level reads, and then each level's sum.
-
-    The first record's `top` is an offset in the source. The levels count theirs in rows from there.
-    """
+    """Describe each row of the tile for each level, the coarsest first."""
     height, planes, last = call.height, call.planes, min(call.tile_rows, call.units - first) - 1
-    starts = pointer(terms.down_starts, types.int64)
+    starts = pointer(advance(terms, levels - 1).down_starts, types.int64)
     plane, y = divmod(first, height)
     image, plane = divmod(plane, planes)
     for position in range(call.tile_rows):
-        shared = advance(sums, position * (1 + LEVELS))
-        top, bottom = starts[y], 0
-        for level in range(levels):
-            term, row = advance(terms, level), advance(shared, 1 + level)
-            row.top, row.taps = pointer(term.down_starts, types.int64)[y], term.down_taps
-            row.weights = address_of(advance(pointer(term.down_weights, real), y * row.taps))
+        begin, end = 0, advance(terms, levels - 1).down_taps
+        coarsest = advance(sums, position * LEVELS)
+        coarsest.offset = (
+            image * terms.image_stride + plane * terms.plane_stride + starts[y] * terms.row_stride
+        )
+        coarsest.fresh = min(starts[y] - starts[y - 1], end) if y else end
+        for index in range(levels):
+            term, row = advance(terms, levels - 1 - index), advance(coarsest, index)
+            top, taps = pointer(term.down_starts, types.int64)[y] - starts[y], term.down_taps
+            # A blur only widens a level, so any taps outside those of the coarser level are padding.
+            begin, end = min(max(top, begin), end), max(min(top + taps, end), begin)
+            row.begin, row.end = begin, end
+            row.weights = address_of(advance(pointer(term.down_weights, real), y * taps - top))
             # Zero padding is zero in [-1, 1], so the centre comes off before the border's weights are lost.
             row.start = -call.centre * pointer(term.down_sums, real)[y]
-            top, bottom = min(top, row.top), max(bottom, row.top + row.taps)
-        for level in range(LEVELS):
-            row = advance(shared, 1 + level)
-            row.top, row.taps = row.top - top, row.taps if level < levels else 0
-        shared.top = image * terms.image_stride + plane * terms.plane_stride + top * terms.row_stride
-        shared.taps = bottom - top
-        shared.fresh = min(starts[y] - starts[y - 1], shared.taps) if y else shared.taps
+        if levels == 2:
+            advance(coarsest, 2).begin = advance(coarsest, 2).end = end
         if position < last:  # past the end of the output, its last row repeats
             y += 1
             if y == height:
@@ -79,10 +78,21 @@ def _down(width: int, is_shared: bool) -> Any:
     """The pass down a strip of `width` values. If `is_shared`, each value is read once for all levels."""
 
     @inline
-    def add_tap(row: Any, tap: int, values: Any, before: Any, real: Any) -> Any:
-        if types.uint64(tap - row.top) < types.uint64(row.taps):
-            return fma(splat(pointer(row.weights, real)[tap - row.top], width), values, before)
-        return before
+    def add_taps(strip: Any, rows: Any, levels: int, tap: int, end: int, sums: Any, real: Any) -> Any:
+        """Add the source rows from `tap` to `end` to the sums of the coarsest `levels`."""
+        (top, stride, left), (a, b, c) = strip, sums
+        while tap < end:
+            at = tap * stride
+            values = (
+                load(top, at, width) if width > LANES else load_block(advance(top, at), 0, 1, left, width)
+            )
+            a = fma(splat(pointer(rows.weights, real)[tap], width), values, a)
+            if levels > 1:
+                b = fma(splat(pointer(advance(rows, 1).weights, real)[tap], width), values, b)
+            if levels > 2:
+                c = fma(splat(pointer(advance(rows, 2).weights, real)[tap], width), values, c)
+            tap += 1
+        return a, b, c
 
     @subroutine
     def down(
@@ -98,39 +108,39 @@ def _down(width: int, is_shared: bool) -> Any:
     ) -> None:
         rows, size = call.tile_rows, call.columns_size
         for position in range(rows):
-            shared = advance(sums, position * (1 + LEVELS))
-            first, second, third = advance(shared, 1), advance(shared, 2), advance(shared, 3)
-            top, taps = advance(source, shared.top), shared.taps
+            coarse = advance(sums, position * LEVELS)
+            middle, fine, top = advance(coarse, 1), advance(coarse, 2), advance(source, coarse.offset)
             # A strip touches too many rows at once for the processor to predict.
-            for tap in range(taps - shared.fresh, taps):
+            for tap in range(coarse.end - coarse.fresh, coarse.end):
                 prefetch(top, tap * stride + ahead, width)
-            a, b = splat(real(first.start), width), splat(real(second.start), width)
-            c, tap = splat(real(third.start), width), 0
-            while True:
-                values = load(top, 0, width) if width > LANES else load_block(top, 0, 1, left, width)
-                if is_shared:
-                    a = add_tap(first, tap, values, a, real)
-                    b = add_tap(second, tap, values, b, real)
-                    c = add_tap(third, tap, values, c, real)
-                else:
-                    a = fma(splat(pointer(first.weights, real)[tap], width), values, a)
-                top, tap = advance(top, stride), tap + 1
-                if tap == taps:
-                    break
+            strip = top, stride, left
+            values = (
+                splat(real(coarse.start), width),
+                splat(real(middle.start), width),
+                splat(real(fine.start), width),
+            )
+            if is_shared:
+                values = add_taps(strip, coarse, 1, 0, middle.begin, values, real)
+                values = add_taps(strip, coarse, 2, middle.begin, fine.begin, values, real)
+                values = add_taps(strip, coarse, 3, fine.begin, fine.end, values, real)
+                values = add_taps(strip, coarse, 2, fine.end, middle.end, values, real)
+            values = add_taps(strip, coarse, 1, middle.end if is_shared else 0, coarse.end, values, real)
             # Each row goes where transposing its blocks in place brings the values to their pixels.
             block_row, lane = divmod(position, LANES)
-            row = advance(out, lane * rows + block_row * LANES)
-            store_block(row, LANES * rows, LANES, LANES, a)
+            row = advance(out, (levels - 1) * size + lane * rows + block_row * LANES)
+            store_block(row, LANES * rows, LANES, LANES, values[0])
             if is_shared:
-                store_block(advance(row, size), LANES * rows, LANES, LANES, b)
+                store_block(advance(row, -size), LANES * rows, LANES, LANES, values[1])
                 if levels > 2:
-                    store_block(advance(row, 2 * size), LANES * rows, LANES, LANES, c)
+                    store_block(advance(row, -2 * size), LANES * rows, LANES, LANES, values[2])
 
     return down
 
 
 _wide, _pair, _narrow = (_down(width, False) for width in (_STRIP, 2 * LANES, LANES))
-_wide_shared, _pair_shared, _narrow_shared = (_down(width, True) for width in (_SHARED_STRIP, 2 * LANES, LANES))
+_wide_shared, _pair_shared, _narrow_shared = (
+    _down(width, True) for width in (_SHARED_STRIP, 2 * LANES, LANES)
+)
 
 
 @inline
@@ -151,7 +161,7 @@ def pass_down(
     """Resize the tile's height for `levels` terms that share a source, in one visit to each strip of it."""
     rows, stride, line, sums = call.tile_rows, terms.row_stride, terms.line, pointer(scratch, ROW_SUM_TYPE)
     _list_row_sums(call, terms, levels, first, sums, real)
-    next_tile = max(advance(sums, (rows - 1) * (1 + LEVELS)).top - sums.top + sums.fresh * stride, 0)
+    next_tile = max(advance(sums, (rows - 1) * LEVELS).offset - sums.offset + sums.fresh * stride, 0)
     x, strip = 0, _STRIP if levels == 1 else _SHARED_STRIP
     while x < line:
         tiles_on, strip_on = divmod(x // strip + _STRIPS_AHEAD, (line + strip - 1) // strip)
@@ -197,7 +207,9 @@ def _store_pixels(tile: Any, span: int, both: Any) -> None:
 
 
 @inline
-def _combine_terms(call: Any, terms: Any, columns: Any, span: int, pixel: int, other: int, tile: Any, real: Any) -> None:
+def _combine_terms(
+    call: Any, terms: Any, columns: Any, span: int, pixel: int, other: int, tile: Any, real: Any
+) -> None:
     """Resize every term across, for two pixels, and add them up while they are in registers."""
     coefficients = pointer(call.coefficients, real)
     radius, slope = splat(real(call.radius), _BOTH), real(TANH_STEEPNESS / call.radius)
