@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any, TypedDict, Unpack
 
 import torch
 from torch import Tensor
 
-from .._core import CenterCropLike, MullerSpec, SizeLike
+from .._core import CenterCropLike, MullerSpec, SizeLike, as_size
 from . import plain
 from .backends import FLOATS, is_fused, kernels_for, refuse_second_derivatives
 from .operators import torch_operator
@@ -108,7 +109,7 @@ def apply_muller(images: Tensor | Sequence[Tensor], params: Tensor, spec: Muller
     _check(images, params, spec)  # type: ignore[arg-type]
     assert isinstance(images, Tensor)
     batch = images if images.ndim == 4 else images[None]
-    params = params.to(real_dtype(images.dtype)).contiguous()
+    params = params.to(dtype=real_dtype(images.dtype)).contiguous()
     if not is_fused(batch, params) or batch.shape[0] == 0:
         out = plain.muller(batch, params, spec)
     elif torch.is_grad_enabled() and (batch.requires_grad or params.requires_grad):
@@ -125,6 +126,12 @@ def _pinned(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return tuple(_pinned(each) for each in value)
     return guard_scalar(value) if isinstance(value, (int, float, torch.SymInt)) else value
+
+
+@lru_cache(maxsize=256, typed=True)
+def _checked_spec(size: SizeLike, **settings: Any) -> MullerSpec:
+    """Cached, because checking the settings takes as long as resizing a small image."""
+    return MullerSpec(size, **settings)
 
 
 def _params_beside(params: Any, image: Any) -> Tensor:
@@ -178,7 +185,12 @@ def muller_resize(
     if not isinstance(params, Tensor):
         params = _params_beside(params, images[0] if isinstance(images, (list, tuple)) and images else images)
     layers = params.shape[0] if params.ndim == 2 else 2
-    given: dict[str, Any] = {"size": size, "layers": layers, **settings}
+    given: dict[str, Any] = {"layers": layers, **settings}
     if torch.compiler.is_compiling():
-        given = {name: _pinned(value) for name, value in (_DEFAULTS | given).items()}
-    return apply_muller(images, params, MullerSpec(**given))
+        given = _DEFAULTS | given | {"size": size}
+        spec = MullerSpec(**{name: _pinned(value) for name, value in given.items()})
+    elif all(isinstance(value, (int, float, str)) for value in settings.values()):
+        spec = _checked_spec(as_size(size), **given)
+    else:  # a cache cannot hold a list, nor tell (8, 8) from (8.0, 8)
+        spec = MullerSpec(size, **given)
+    return apply_muller(images, params, spec)

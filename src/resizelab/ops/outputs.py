@@ -28,14 +28,14 @@ def memory_format(channels_last: bool) -> torch.memory_format:
 def new_images(like: Tensor, size: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
     """Empty images of this (height, width), with the count, channels and device of `like`."""
     count, channels, _, _ = like.shape
-    shape = (count, channels, *size)
-    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=memory_format(channels_last))
+    order = memory_format(channels_last)
+    return torch.empty(count, channels, *size, dtype=dtype, device=like.device, memory_format=order)
 
 
 def new_muller_outputs(images: Tensor, size: Sequence[int], layers_kept: int) -> tuple[Tensor, Tensor]:
     """The result, and a (layers, values) tensor for the detail layers in the result's memory order."""
     out = new_images(images, size, result_dtype(images.dtype), is_channels_last(images))
-    return out, images.new_empty((layers_kept, out.numel()), dtype=real_dtype(images.dtype))
+    return out, torch.empty(layers_kept, out.numel(), dtype=real_dtype(images.dtype), device=out.device)
 
 
 def new_branch_gradients(grad: Tensor, shapes: Sequence[int], channels_last: bool) -> list[Tensor]:

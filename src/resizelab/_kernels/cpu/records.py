@@ -42,7 +42,7 @@ RESAMPLE = _record(
     "centre radius out_centre out_radius",
 )
 
-# One output row of one level: `start`, plus the weighted source rows from `begin` to `end`. Rows and `weights`
+# One output row of one level: `start`, plus the weighted source rows from `begin` to `end`. Rows and weights
 # count from the coarsest level's first row, which lies at `offset`. The last `fresh` were not read before.
 ROW_SUM = _record("offset fresh begin end weights", "start")
 

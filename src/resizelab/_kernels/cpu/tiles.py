@@ -165,10 +165,9 @@ def pass_down(
     x, strip = 0, _STRIP if levels == 1 else _SHARED_STRIP
     while x < line:
         tiles_on, strip_on = divmod(x // strip + _STRIPS_AHEAD, (line + strip - 1) // strip)
+        width = 2 * LANES if line >= 2 * LANES else LANES
         if line >= strip and line - x > 2 * LANES:
             width = strip
-        else:
-            width = 2 * LANES if line >= 2 * LANES else LANES
         if width > LANES:
             x = min(x, line - width)  # the last strip overlaps the one before it
         ahead = tiles_on * next_tile + strip_on * strip - x
