@@ -81,7 +81,7 @@ CASES = {
         Case(MIXED, 300),
         Case(MIXED, 300, keep_aspect=True),
     ],
-    "wider": [Case(WIDER, 300, "function"), Case(WIDER, 300)],
+    "wider": [Case(WIDER, 300, "function"), Case(WIDER, 300), Case(WIDER, 500, "process")],
 }
 
 

@@ -17,7 +17,7 @@ def write_thumbnails(
     """Do the jobs, and `report` each as it ends. Only one thread at a time takes a job or reports.
 
     Threads take their own next job, so nothing is queued and no thread wakes only to hand work on.
-    They are as quick as processes here, since the codecs and the kernel release the GIL.
+    They come close to processes here, since the codecs and the kernel release the GIL.
     """
     waiting, turn, stopping = _in_cleared_folders(jobs), threading.Lock(), threading.Event()
 
