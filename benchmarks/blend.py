@@ -10,16 +10,19 @@ from timing import median_ms, print_header, print_row
 
 import resizelab as rl
 
-# batch, channels, side of the full branch, side of the result
+# batch, channels, side of the full branch, side of the result. The kernel was tuned on none of these.
 MAPS = [
-    (128, 64, 32, 22),
-    (128, 16, 32, 22),
-    (128, 256, 15, 10),
-    (128, 512, 4, 3),
-    (8, 64, 224, 128),
-    (8, 256, 56, 53),
-    (8, 1024, 13, 7),
-    (1, 24, 56, 41),
+    (1, 40, 20, 13),
+    (4, 48, 38, 27),
+    (64, 32, 24, 17),
+    (64, 384, 6, 5),
+    (16, 576, 10, 7),
+    (32, 160, 18, 12),
+    (32, 128, 30, 23),
+    (16, 72, 60, 44),
+    (4, 192, 96, 67),
+    (8, 48, 192, 140),
+    (8, 3, 256, 180),
 ]
 
 

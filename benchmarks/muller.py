@@ -24,6 +24,20 @@ SPREAD = [
     (1, (3000, 4000), (224, 224)),
     (8, (128, 128), (224, 224)),
 ]
+# The kernel was tuned on the sizes above, and on none of these.
+OTHERS = [
+    (1, (96, 96), (48, 48)),
+    (128, (64, 64), (32, 32)),
+    (32, (256, 256), (224, 224)),
+    (1, (480, 640), (224, 224)),
+    (16, (333, 500), (160, 160)),
+    (8, (600, 800), (299, 299)),
+    (4, (768, 1024), (256, 256)),
+    (1, (720, 1280), (384, 640)),
+    (2, (1536, 2048), (384, 384)),
+    (1, (3024, 4032), (320, 320)),
+    (8, (160, 160), (256, 256)),
+]
 PARAMS = rl.Muller.preset("resnet50").params.detach()
 
 
@@ -49,11 +63,13 @@ def describe(batch, source, target):
 
 
 @torch.no_grad()
-def forward(dtype, cases):
-    print_header(f"Forward, {dtype}", "Layout", "torch, ms an image", "Paper's settings", "Default settings")
-    for batch, source, target in cases:
+def forward():
+    print_header("Forward, float32", "Layout", "torch, ms an image", "Paper's settings", "Default settings")
+    for batch, source, target in SPREAD:
         for layout, memory_format in LAYOUTS.items():
-            images = torch.randint(256, (batch, 3, *source), dtype=dtype).to(memory_format=memory_format)
+            images = torch.randint(256, (batch, 3, *source), dtype=torch.float32).to(
+                memory_format=memory_format
+            )
             ms = median_ms({
                 "torch": partial(F.interpolate, images, target, mode="bilinear", antialias=True),
                 "paper": partial(paper_settings(target), images),
@@ -63,6 +79,27 @@ def forward(dtype, cases):
                 f"{ms[name] / batch:.3g} ({ms['torch'] / ms[name]:.1f}x)" for name in ("paper", "default")
             )
             print_row(describe(batch, source, target), layout, ms["torch"] / batch, *ours)
+
+
+def to_floats(images, size):
+    """Torch's quickest way to our result: its integer path, and then the conversion."""
+    return F.interpolate(images, size, mode="bilinear", antialias=True).float().div_(255)
+
+
+@torch.no_grad()
+def forward_from_bytes():
+    ours = ("`Muller`", "`muller_resize`", "`Muller`, no layers")
+    print_header("Forward, channels-last uint8", "torch, ms an image", *ours)
+    for batch, source, target in OTHERS:
+        images = torch.randint(256, (batch, *source, 3), dtype=torch.uint8).movedim(3, 1)
+        ms = median_ms({
+            "torch": partial(to_floats, images, target),
+            ours[0]: partial(rl.Muller(target, params=PARAMS), images),
+            ours[1]: partial(rl.muller_resize, images, PARAMS, target),
+            ours[2]: partial(rl.Muller(target, layers=0), images),
+        }, seconds=0.2)  # fmt: skip
+        cells = (f"{ms[name] / batch:.3g} ({ms['torch'] / ms[name]:.2f}x)" for name in ours)
+        print_row(describe(batch, source, target), ms["torch"] / batch, *cells)
 
 
 def training_pass(resize, images, grad):
@@ -97,6 +134,6 @@ def forward_and_backward():
 
 
 if __name__ == "__main__":
-    forward(torch.float32, SPREAD)
-    forward(torch.uint8, SPREAD[1:2])
+    forward()
+    forward_from_bytes()
     forward_and_backward()

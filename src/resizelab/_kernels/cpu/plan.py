@@ -158,7 +158,7 @@ def separable_plan(terms: Terms, out_dtype: str, interleaved: bool, spec: Muller
     _split(call, terms, images * call.planes * call.height, call.tile_rows)
 
     longest = max(layout.shape[3] for layout, _ in terms) * call.interleave
-    call.columns_size = _round_up(longest, LANES) * call.tile_rows
+    call.columns_size = (longest + LANES) * call.tile_rows  # a short row's last block runs over
     call.tile_size = TILE_WIDTH * call.interleave * call.tile_rows
     value_bytes = call.terms * np.dtype(_real(dtype)).itemsize
     call.columns_at = _round_up(call.tile_rows * LEVELS * ROW_SUM.itemsize, CACHE_LINE)

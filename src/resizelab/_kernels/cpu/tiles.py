@@ -137,7 +137,7 @@ def _down(width: int, is_shared: bool) -> Any:
     return down
 
 
-_wide, _pair, _narrow = (_down(width, False) for width in (_STRIP, 2 * LANES, LANES))
+_wide, _four, _pair, _narrow = (_down(width, False) for width in (_STRIP, 4 * LANES, 2 * LANES, LANES))
 _wide_shared, _pair_shared, _narrow_shared = (
     _down(width, True) for width in (_SHARED_STRIP, 2 * LANES, LANES)
 )
@@ -154,6 +154,28 @@ def _transpose_blocks(strip: Any, width: int, rows: int) -> None:
             store_block(block, rows, LANES, LANES, transposed(load_block(block, rows, LANES, LANES, BLOCK)))
 
 
+@inline
+def _values_in_use(call: Any, terms: Any, levels: int) -> tuple[int, int]:
+    """The part of a source row that the pass across reads, which a crop makes shorter."""
+    begin, end = terms.line, 0
+    for level in range(levels):
+        term = advance(terms, level)
+        starts = pointer(term.across_starts, types.int64)
+        for pixel in range(call.width):
+            begin, end = min(begin, starts[pixel]), max(end, starts[pixel] + term.across_taps)
+    return begin * call.interleave, end * call.interleave
+
+
+@inline
+def _strip_width(wanted: int, line: int, levels: int) -> int:
+    """The narrowest strip that holds the `wanted` values, or else the widest that a row has room for."""
+    width = 2 * LANES if line >= 2 * LANES else LANES
+    for wider in (4 * LANES, _STRIP) if levels == 1 else (_SHARED_STRIP, _SHARED_STRIP):
+        if wanted > width and line >= wider:
+            width = wider
+    return width
+
+
 @subroutine
 def pass_down(
     call: Any, terms: Any, levels: int, first: int, scratch: int, columns: Any, stored: Any, real: Any
@@ -162,20 +184,21 @@ def pass_down(
     rows, stride, line, sums = call.tile_rows, terms.row_stride, terms.line, pointer(scratch, ROW_SUM_TYPE)
     _list_row_sums(call, terms, levels, first, sums, real)
     next_tile = max(advance(sums, (rows - 1) * LEVELS).offset - sums.offset + sums.fresh * stride, 0)
-    x, strip = 0, _STRIP if levels == 1 else _SHARED_STRIP
-    while x < line:
-        tiles_on, strip_on = divmod(x // strip + _STRIPS_AHEAD, (line + strip - 1) // strip)
-        width = 2 * LANES if line >= 2 * LANES else LANES
-        if line >= strip and line - x > 2 * LANES:
-            width = strip
+    begin, end = _values_in_use(call, terms, levels)
+    x, strip = begin, _STRIP if levels == 1 else _SHARED_STRIP
+    while x < end:
+        width = _strip_width(end - x, line, levels)
+        tiles_on, strip_on = divmod((x - begin) // strip + _STRIPS_AHEAD, (end - begin + strip - 1) // strip)
         if width > LANES:
             x = min(x, line - width)  # the last strip overlaps the one before it
-        ahead = tiles_on * next_tile + strip_on * strip - x
+        ahead = tiles_on * next_tile + begin + strip_on * strip - x
         source, out = advance(pointer(terms.source, stored), x), advance(columns, x * rows)
         args = (call, source, stride, line - x, ahead, sums, levels, out, real)
         if width == strip:
             _wide(*args) if levels == 1 else _wide_shared(*args)
-        elif width > LANES:
+        elif width == 4 * LANES:
+            _four(*args)
+        elif width == 2 * LANES:
             _pair(*args) if levels == 1 else _pair_shared(*args)
         else:
             _narrow(*args) if levels == 1 else _narrow_shared(*args)
