@@ -21,7 +21,7 @@ from .tables import as_table, muller_tables
 _TASK_MACS = 100_000
 _MOST_TASKS = 512
 # The gather kernel copies whole NCHW planes, and shares them out in groups: large ones need to be many.
-_MOST_PIXELS, _PIXELS_FOR_EACH_PLANE = 64 * 64, 64
+_MOST_PIXELS, _PIXELS_FOR_EACH_PLANE = 56 * 56, 64
 
 _PER_CALL = struct.Struct("6q")  # the fields from `out` to `scratch`
 _COUNTER = array("q", bytes(CACHE_LINE))

@@ -37,7 +37,7 @@ _STRIP = 6 * LANES
 _SHARED_STRIP = _STRIP if LANES == 16 else _STRIP // 2  # AVX-512 has twice as many registers
 # The pass across makes two pixels at a time, because each step of a sum waits for the one before.
 _BOTH = 2 * SPAN
-# How far the pass down prefetches, on into the next tile at the end of a row.
+# How far the pass down prefetches, on into the next tile at the end of a row; in short rows, a whole tile.
 _STRIPS_AHEAD = 2
 
 
@@ -186,12 +186,12 @@ def pass_down(
     next_tile = max(advance(sums, (rows - 1) * LEVELS).offset - sums.offset + sums.fresh * stride, 0)
     begin, end = _values_in_use(call, terms, levels)
     x, strip = begin, _STRIP if levels == 1 else _SHARED_STRIP
+    lead = _STRIPS_AHEAD * strip if end - begin > 2 * _STRIPS_AHEAD * strip else end - begin
     while x < end:
         width = _strip_width(end - x, line, levels)
-        tiles_on, strip_on = divmod((x - begin) // strip + _STRIPS_AHEAD, (end - begin + strip - 1) // strip)
         if width > LANES:
             x = min(x, line - width)  # the last strip overlaps the one before it
-        ahead = tiles_on * next_tile + begin + strip_on * strip - x
+        ahead = lead if x + lead < end else lead + next_tile - (end - begin)
         source, out = advance(pointer(terms.source, stored), x), advance(columns, x * rows)
         args = (call, source, stride, line - x, ahead, sums, levels, out, real)
         if width == strip:
