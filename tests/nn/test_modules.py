@@ -121,6 +121,21 @@ def test_quantize_gives_8_bit_levels_and_still_learns():
     torch.testing.assert_close(got, want)
 
 
+def test_gradients_pass_the_rounding_where_tensors_do_not_ask_for_them():
+    rounded, exact = (
+        rl.Resized(torch.nn.Identity(), rl.Muller(4, layers=0), quantize=each) for each in (True, False)
+    )
+    images = torch.rand(2, 3, 9, 9)
+    for derivative in (
+        lambda model: torch.func.jvp(model, (images,), (torch.ones_like(images),))[1],
+        lambda model: torch.func.grad(lambda x: torch.func.vmap(model)(x).sum())(images),
+        lambda model: torch.func.grad(lambda x, f: f(x).sum())(
+            images, torch.export.export(model.requires_grad_(False), (images,)).module()
+        ),
+    ):
+        torch.testing.assert_close(derivative(rounded), derivative(exact))
+
+
 def test_resized_cast_to_bfloat16_takes_bytes():
     model = rl.Resized(torch.nn.Conv2d(3, 1, 1), rl.Muller(4)).bfloat16()
     assert model(torch.zeros(1, 3, 9, 9, dtype=torch.uint8)).dtype == torch.bfloat16

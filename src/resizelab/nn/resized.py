@@ -99,7 +99,8 @@ class Resized(nn.Module):
         levels = self.resizer.spec.to_levels(small.detach())
         if self.jpeg_quality is not None and self.training:
             levels = _compressed(levels, self.jpeg_quality)
-        if not small.requires_grad:
+        # `requires_grad` cannot tell: it is false under `vmap`, in forward mode and in some traces.
+        if torch.onnx.is_in_onnx_export():
             return levels
         clamped = small.clamp(low, high)
         return levels.add(clamped - clamped.detach(), alpha=255 / (high - low))
