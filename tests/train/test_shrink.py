@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import timm
 import torch
-from torchvision import datasets, transforms
+from torchvision import datasets, models, transforms
 
 import resizelab as rl
 from resizelab.cli import main
@@ -162,6 +162,14 @@ def test_each_student_goes_on_from_the_larger_one_before_it(
     assert not torch.equal(first_start, first_end)
     assert torch.equal(first_start, rl.load(teacher.folder).backbone.fc.weight)
     assert torch.equal(second_start, first_end)
+
+
+def test_weights_are_taken_over_by_a_network_that_checks_their_version():
+    larger, student = (models.MNASNet(0.25, num_classes=classes) for classes in (3, 2))
+    head = student.classifier[1].weight.clone()
+    running._take_over(student, dict(larger.state_dict()))
+    assert torch.equal(student.layers[0].weight, larger.layers[0].weight)
+    assert torch.equal(student.classifier[1].weight, head)
 
 
 def test_training_never_makes_it_worse(teacher, plenty, tmp_path, monkeypatch, no_report):

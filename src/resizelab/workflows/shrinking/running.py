@@ -177,9 +177,9 @@ def _folders(limits: Sequence[Limit], out: Path, overwrite: bool) -> dict[Limit,
 
 def _take_over(network: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
     """All but what depends on the input's size, such as a transformer's position embedding."""
-    own = network.state_dict()
-    fitting = {name: each for name, each in weights.items() if name in own and own[name].shape == each.shape}
-    network.load_state_dict(fitting, strict=False)
+    own = network.state_dict()  # carries the layers' version numbers, which some networks require
+    own |= {name: each for name, each in weights.items() if name in own and own[name].shape == each.shape}
+    network.load_state_dict(own)
 
 
 class Work:
