@@ -90,32 +90,28 @@ class Resized(nn.Module):
     def resize(self, images: Tensor | Sequence[Tensor]) -> Tensor:
         """The images as the backbone will see them, before normalising, in the resizer's `value_range`."""
         small = self.resizer(images)
-        return self.resizer.spec.from_levels(self._levels(small)) if self.quantize else small
-
-    def _levels(self, small: Tensor) -> Tensor:
-        """The thumbnail's 8-bit levels. The gradient passes the rounding, but not the clamping."""
-        low, high = self.resizer.spec.value_range
-        small = small.to(real_dtype(small.dtype))  # half precision cannot hold the levels
-        levels = self.resizer.spec.to_levels(small.detach())
+        if not self.quantize:
+            return small
+        spec = self.resizer.spec
+        if torch.onnx.is_in_onnx_export():  # a file needs no gradient, which saves three passes
+            return spec.from_levels(spec.to_levels(small))
+        # Half precision cannot hold the levels. Clamped pixels get no gradient.
+        small = small.to(real_dtype(small.dtype)).clamp(*spec.value_range)
+        exact = small.detach()
+        levels = spec.to_levels(exact)
         if self.jpeg_quality is not None and self.training:
             levels = _compressed(levels, self.jpeg_quality)
-        # `requires_grad` cannot tell: it is false under `vmap`, in forward mode and in some traces.
-        if torch.onnx.is_in_onnx_export():
-            return levels
-        clamped = small.clamp(low, high)
-        return levels.add(clamped - clamped.detach(), alpha=255 / (high - low))
+        return small + (spec.from_levels(levels) - exact)
 
     def forward(self, images: Tensor | Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
-        small, (low, high) = self.resizer(images), self.resizer.spec.value_range
-        if self.quantize:  # normalising starts from the levels, which saves a pass over the image
-            small, low, high = self._levels(small), 0, 255
+        small = self.resize(images)
         if len(self.mean) > 1 and len(self.mean) != small.shape[-3]:
             raise ValueError(
                 f"The images have {small.shape[-3]} channels, but mean and std have {len(self.mean)}. "
                 "Pass images shaped (N, C, H, W), or give Resized a mean and std for each channel."
             )
         batch = small if small.ndim == 4 else small[None]
-        span = high - low
+        low, span = self.resizer.spec.value_range[0], self.resizer.spec.units(False)[1] * 2
         gains = [1 / (span * std) for std in self.std]
         offsets = [-(low + span * mean) * gain for mean, gain in zip(self.mean, gains, strict=True)]
         normalised = torch.addcmul(_by_channel(offsets, batch), batch, _by_channel(gains, batch))
