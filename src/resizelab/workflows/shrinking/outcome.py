@@ -19,6 +19,8 @@ from .search import Search
 from .timing import Stopwatch, Timing
 from .verdict import verdict, worst_class
 
+_FASTER = 0.95  # of the original's time; a smaller gain is within the noise of timing
+
 
 class NothingCheaperError(ValueError):
     """No model is both within the limit and faster than the original."""
@@ -72,7 +74,7 @@ class Evaluator:
                 continue  # stages are what costs time
             exits = search.evidence.exits(option)
             timing = self._stopwatch.time(search.assemble(option), search.book.samples, exits)
-            if timing.ms < timing.original_ms:
+            if timing.ms < _FASTER * timing.original_ms:
                 return option, timing, slower
             search.reporter.status(f"An option of {option.macs / 1e6:,.1f} MMAC turns out to be no faster.")
             slower.append(option)
