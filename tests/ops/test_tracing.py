@@ -27,7 +27,7 @@ def _fresh_compiler():
 
 
 @pytest.mark.parametrize("backend", ["auto", "plain"])
-@pytest.mark.parametrize("dynamic", [None, True])
+@pytest.mark.parametrize("dynamic", [None, pytest.param(True, marks=tells_compile_from_export)])
 def test_full_graph_at_several_sizes(backend, dynamic):
     compiled = torch.compile(both_operators, fullgraph=True, dynamic=dynamic, backend="aot_eager")
     with rl.use_backend(backend):
