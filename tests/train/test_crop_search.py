@@ -57,7 +57,7 @@ def test_two_crops_share_each_decoding(tmp_path, monkeypatch):
 
 def test_the_closed_form_equals_leaving_each_image_out(tmp_path):
     samples, model = Classification.read(write_data(tmp_path, np.s_[:6])).train[::9], mean_colour()
-    ((_, features, _),) = logits_and_features(model, samples, Reporter(False))
+    [([(_, features)], _)] = logits_and_features([model], samples, Reporter(False))
     x = features.double().numpy() - features.double().numpy().mean(0)
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     y = np.eye(3)[[int(sample.label) for sample in samples]] - 1 / 3

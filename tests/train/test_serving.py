@@ -135,8 +135,8 @@ def test_a_runs_crop_stays_under_another_resizer_and_in_a_further_run(data, tiny
 
 def test_features_cover_a_batch_that_runs_in_parts(run, data, monkeypatch):
     model, samples = rl.load(run.folder), read_classes(data).held_out
-    ((_, whole, _),) = logits_and_features(model, samples, Reporter(False))
+    [([(_, whole)], _)] = logits_and_features([model], samples, Reporter(False))
     monkeypatch.setattr("resizelab.inference.predictor._CPU_PIXELS", 4 * 16 * 16)
-    ((logits, features, _),) = logits_and_features(model, samples, Reporter(False))
+    [([(logits, features)], _)] = logits_and_features([model], samples, Reporter(False))
     torch.testing.assert_close(features, whole)
     torch.testing.assert_close(model.backbone.head(features), logits)

@@ -11,6 +11,7 @@ from ..nn import Resized
 from ..progress import Reporter
 from ..readers import Sample
 from .predictor import Predictor
+from .together import thumbnails_together
 
 
 class FeatureHook:
@@ -38,11 +39,13 @@ class FeatureHook:
 
 
 def logits_and_features(
-    model: Resized, samples: Sequence[Sample], reporter: Reporter
-) -> Iterator[tuple[Tensor, Tensor, list[Sample]]]:
-    """For the readable samples of each batch."""
-    hook = FeatureHook(model)
+    models: Sequence[Resized], samples: Sequence[Sample], reporter: Reporter
+) -> Iterator[tuple[list[tuple[Tensor, Tensor]], list[Sample]]]:
+    """Each model's, for the readable samples of each batch. The models share one backbone."""
+    hook, predictors = FeatureHook(models[0]), [Predictor(model, reporter) for model in models]
     with hook.attached():
-        for batch in Predictor(model, reporter)(samples):
-            if batch.samples:
-                yield batch.outputs.float(), hook.features(batch.outputs).float(), batch.samples
+        for chunks in thumbnails_together(predictors, samples):
+            if chunks[0].samples:
+                # Lazily, so that the hook holds one model's features at a time.
+                outputs = (each.run(chunk).outputs for each, chunk in zip(predictors, chunks, strict=True))
+                yield [(each.float(), hook.features(each).float()) for each in outputs], chunks[0].samples

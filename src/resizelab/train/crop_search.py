@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._core import WHOLE_IMAGE, Crop, MullerSpec
-from ..inference import FeatureHook, Predictor, is_clearly_positive, thumbnails_together, with_folded_norms
+from ..inference import is_clearly_positive, logits_and_features, with_folded_norms
 from ..nn import Resized
 from ..progress import Reporter
 from ..readers import Sample
@@ -128,19 +128,16 @@ def _probes(
     model: Resized, crops: Sequence[Crop | None], samples: Sequence[Sample], reporter: Reporter
 ) -> Iterator[_Probe | None]:
     """One for each crop. Two share a decoding: with more, a search that ends early would run them in vain."""
-    hook = FeatureHook(model)
-    resizers = [model.resizer.with_settings(crop=crop) for crop in crops]
+    cropped = [model.with_parts(resizer=model.resizer.with_settings(crop=crop)) for crop in crops]
     for start in range(0, len(crops), 2):
-        pair = [Predictor(model.with_parts(resizer=each), reporter) for each in resizers[start : start + 2]]
+        pair = cropped[start : start + 2]
         rows: list[list[Tensor]] = [[] for _ in pair]
         readable, outputs = [], 0
-        with hook.attached():
-            for chunks in filter(lambda chunks: chunks[0].samples, thumbnails_together(pair, samples)):
-                readable += chunks[0].samples
-                for own, predictor, chunk in zip(rows, pair, chunks, strict=True):
-                    logits = predictor.run(chunk).outputs
-                    features, outputs = hook.features(logits), logits.shape[1]
-                    own.append((features if features.numel() else logits).float().cpu())
+        for results, batch in logits_and_features(pair, samples, reporter):
+            readable += batch
+            for own, (logits, features) in zip(rows, results, strict=True):
+                own.append((features if features.numel() else logits).cpu())
+                outputs = logits.shape[1]
         yield from (_probe(own, readable, outputs) for own in rows)
 
 

@@ -28,7 +28,7 @@ class TeacherOutputs:
         self.rows = torch.empty(0)
         self._numbers: dict[Source, int] = {}
         filled = 0
-        for logits, features, readable in logits_and_features(original, samples, reporter):
+        for [(logits, features)], readable in logits_and_features([original], samples, reporter):
             batch = torch.cat([logits, features], 1).to("cpu", torch.float16)
             if not batch.isfinite().all():
                 raise ValueError(
