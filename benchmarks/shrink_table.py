@@ -112,9 +112,13 @@ def keep_peers(work, path):
     path.write_text(json.dumps(sorted((share(peer), loss(peer)) for peer in [*peers, search.designs.own])))
 
 
+def without_seed(case):
+    """Further seeds share the first one's original and peers."""
+    return "-".join(case.split("-")[:2])
+
+
 def peers_of(case, work):
-    """Further seeds share the first one's."""
-    return work / f"{'-'.join(case.split('-')[:2])}-peers.json"
+    return work / f"{without_seed(case)}-peers.json"
 
 
 def replay(stored, points, count=None, labelled=True):
@@ -161,13 +165,13 @@ def title(case):
 
 
 def original_of(case, work):
-    network, data, *_ = case.split("-")
-    return work / f"{network}-{data}" if network in FITTED else PRETRAINED[network][1]
+    network = case.split("-")[0]
+    return work / without_seed(case) if network in FITTED else PRETRAINED[network][1]
 
 
 def time_share(case, root, work):
     """Of the original's time in ONNX Runtime, from decoded images. Run nothing else meanwhile."""
-    small, exported = work / f"{case}-small", work / f"{'-'.join(case.split('-')[:2])}.onnx"
+    small, exported = work / f"{case}-small", work / f"{without_seed(case)}.onnx"
     if not exported.exists():
         rl.export_onnx(original_of(case, work), exported)
     samples = unseen_samples(root / case.split("-")[1], small)
